@@ -1,0 +1,3 @@
+from turnkeeper_ops.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""How runs and events are printed. Users' and models' text is never markup or a terminal command."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from turnkeeper.model import Event, RunInfo, Status
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_EXIT_CODES = {Status.COMPLETED: 0, Status.FAILED: 1, Status.CANCELLED: 1}
+
+
+def inert(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def write(text: str) -> None:
+    print(inert(text), flush=True)
+
+
+def say(text: str) -> None:
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def write_json(value: Any) -> None:
+    print(json.dumps(to_jsonable_python(value)), flush=True)
+
+
+def write_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        write("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def write_status(run: RunInfo, as_json: bool) -> None:
+    write_json(run) if as_json else write(status_line(run))
+
+
+def status_line(run: RunInfo) -> str:
+    detail = run.error or run.reason
+    return f"Run {run.id} is {run.status}." + (f" {detail}" if detail else "")
+
+
+def write_ending(run: RunInfo, as_json: bool) -> int:
+    """Print what `run` and `wait` end with, and return their exit code."""
+    if as_json:
+        write_json(run)
+    elif run.status == Status.COMPLETED:
+        write(as_text(run.output))
+    else:
+        say(status_line(run))
+    return _EXIT_CODES.get(run.status, 3)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def describe(event: Event) -> str:
+    data = event.data
+    match event.type:
+        case "model.responded":
+            tokens = f"{data['input_tokens']} tokens in, {data['output_tokens']} out"
+            return f"turn {data['turn']}: {data['model']} answered ({tokens})"
+        case "tool.called":
+            return f"  -> {data['tool']} {' '.join(data['args'].split())}"
+        case "tool.finished":
+            return f"  <- {data['tool']} {data['ending']} in {data['seconds']:.2f} s"
+    details = " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in data.items())
+    return f"{event.type} {details}".rstrip()
+
+
+def results_only() -> AbstractContextManager[Any]:
+    """Keep standard output for the result: what users' code prints meanwhile goes to standard error."""
+    return redirect_stdout(sys.stderr)

@@ -1,0 +1,78 @@
+"""The commands that read runs."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated
+
+import typer
+
+from turnkeeper import Client, RunInfo, Status
+from turnkeeper_ops.cli import options, output
+
+
+def ls(
+    status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only runs of this agent.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant's runs.")] = None,
+    before: Annotated[str | None, typer.Option(metavar="ID", help="Only runs older than this one.")] = None,
+    limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
+    as_json: options.AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    runs = Client().list(status=status, name=name, tenant=tenant, before=before, limit=limit)
+    if as_json:
+        output.write_json(runs)
+    elif runs:
+        rows = [[run.id, run.name, run.status, str(run.turns), f"{run.created_at.astimezone():%F %T}"] for run in runs]
+        output.write_table([["ID", "NAME", "STATUS", "TURNS", "STARTED"], *rows])
+    else:
+        output.say("No runs.")
+
+
+def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Show a run, and why it stands still if it does."""
+    run = Client().get(run_id)
+    if as_json:
+        output.write_json(run)
+    else:
+        output.write_table([[label, str(value).replace("\n", "\n" + " " * 9)] for label, value in _facts(run) if value])
+
+
+def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:
+    """Print a run's output when it ends. Exits 0 if completed, 1 if failed or cancelled, 3 if blocked or timed out."""
+    raise typer.Exit(output.write_ending(Client().wait(run_id, timeout), as_json))
+
+
+def events(
+    run_id: options.RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    after: Annotated[int, typer.Option(metavar="SEQ", min=0, help="Only events after this one.")] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print a run's events, one a line."""
+    for event in Client().events(run_id, after=after, follow=follow):
+        if as_json:
+            output.write_json(event)
+        else:
+            output.write(f"{event.seq:>4}  {event.at.astimezone():%T}  {output.describe(event)}")
+
+
+def _facts(run: RunInfo) -> list[tuple[str, object]]:
+    usage = run.usage
+    return [
+        ("id", run.id),
+        (run.kind, run.name),
+        ("status", run.status),
+        ("reason", run.reason),
+        *(("waits", json.dumps(request.model_dump(), ensure_ascii=False)) for request in run.waiting_for),
+        ("tenant", run.tenant),
+        ("key", run.key),
+        ("turns", str(run.turns)),
+        ("usage", f"{usage.input_tokens} tokens in, {usage.output_tokens} out, {usage.tool_calls} tool calls"),
+        ("worker", run.status == Status.RUNNING and run.worker),
+        ("started", f"{run.created_at.astimezone():%F %T %Z}"),
+        ("ended", run.ended_at and f"{run.ended_at.astimezone():%F %T %Z}"),
+        ("error", run.error and f"{run.error}\n{(run.error.traceback or '').rstrip()}".rstrip()),
+        ("output", run.status == Status.COMPLETED and output.as_text(run.output)),
+    ]

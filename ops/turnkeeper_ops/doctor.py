@@ -1,0 +1,78 @@
+"""Checks of an installation. None of them changes the database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import redis
+
+from turnkeeper import Settings, StoreUnavailable
+from turnkeeper.redaction import redact
+from turnkeeper.store import health, schema, workers
+from turnkeeper.store.database import Database
+
+
+@dataclass
+class Finding:
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    detail: str
+    fix: str | None = None
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    yield Finding("ok", "mode", f"Embedded, in {settings.home}." if settings.embedded else "Fleet.")
+    try:
+        yield from _database(Database(settings))
+    except StoreUnavailable as error:
+        yield Finding("problem", "database", f"{error}.", "Start it, or correct TURNKEEPER_DATABASE_URL.")
+    if not settings.embedded:
+        yield from _redis(settings)
+
+
+def _database(database: Database) -> Iterator[Finding]:
+    with database.unchecked() as connection:
+        found = schema.revision(connection)
+        yield Finding("ok", "database", f"{database} answers.")
+        for name in health.durability_turned_off(connection):
+            yield Finding("problem", "database", f"{name} is off, so a crash can lose stored results.", "Turn it on.")
+        if found == 0:
+            yield Finding("ok", "schema", "The database is fresh, and sets itself up at its first use.")
+        elif found > schema.HEAD:
+            yield Finding(
+                "problem", "schema", f"Schema {found} is newer than {schema.HEAD}.", "Upgrade Turnkeeper here."
+            )
+        elif found < schema.HEAD:
+            yield Finding(
+                "problem", "schema", f"Schema {found} is older than {schema.HEAD}.", "Run: turnkeeper migrate"
+            )
+        else:
+            yield Finding("ok", "schema", f"Schema {found} is current.")
+            alive = workers.alive(connection)
+            served = workers.slots_by_queue(alive)
+            yield Finding("ok", "workers", f"{len(alive)} alive, with {sum(each.slots for each in alive)} slots.")
+            for queue, name, count in health.queued_by_name(connection):
+                if queue not in served:
+                    detail = f'No worker has "{name}", and {count} of its runs are queued.'
+                    yield Finding("warning" if database.embedded else "problem", "workers", detail, _START_A_WORKER)
+
+
+_START_A_WORKER = "Start one: turnkeeper worker SOURCE"
+
+
+def _redis(settings: Settings) -> Iterator[Finding]:
+    if settings.redis_url is None:
+        yield Finding("problem", "redis", "Workers need Redis for their leases.", "Set TURNKEEPER_REDIS_URL.")
+        return
+    try:
+        server = redis.Redis.from_url(settings.redis_url.get_secret_value(), socket_timeout=3, socket_connect_timeout=3)
+        memory: Any = server.info("memory")
+    except (redis.RedisError, ValueError) as error:
+        yield Finding("problem", "redis", redact(str(error)), "Start it, or correct TURNKEEPER_REDIS_URL.")
+        return
+    yield Finding("ok", "redis", "Redis answers.")
+    if memory.get("maxmemory") and (policy := memory.get("maxmemory_policy")) != "noeviction":
+        detail = f"Its policy {policy} can evict a live lease, and the calls in flight would then run twice."
+        yield Finding("problem", "redis", detail, "Set maxmemory-policy noeviction.")

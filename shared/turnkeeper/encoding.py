@@ -1,0 +1,72 @@
+"""How values become stored JSON, and the limits on them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter
+from pydantic_core import PydanticSerializationError, to_json
+
+from turnkeeper.errors import UnstorableValue
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 100
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_bytes="base64"))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def dumps(data: Any) -> str:
+    """JSON text that any database can hold: NUL is escaped, and a lone surrogate becomes U+FFFD."""
+    try:
+        return to_json(data, inf_nan_mode="null").decode()
+    except PydanticSerializationError:
+        return to_json(_without_surrogates(data), inf_nan_mode="null").decode()
+
+
+def plain(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
+    """A value as dicts, lists and scalars. `what` names it in the error."""
+    try:
+        return adapter.dump_python(value, mode="json", by_alias=True)
+    except ValueError as error:
+        raise UnstorableValue(
+            f"{what} cannot be stored: {error}. Use JSON values, dataclasses or Pydantic models."
+        ) from None
+
+
+def checked(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
+    """Like `plain`, for a value that comes from outside and must be within the limits."""
+    data = plain(value, what, adapter)
+    if (size := len(dumps(data).encode())) > MAX_BYTES:
+        raise UnstorableValue(
+            f"{what} is {size / 2**20:.1f} MiB as JSON, and the limit is {MAX_BYTES // 2**20} MiB. "
+            "Keep the data elsewhere and pass a reference to it."
+        )
+    check_depth(data, what)
+    return data
+
+
+def check_depth(data: Any, what: str, spare: int = 0) -> None:
+    """Pydantic writes deeper JSON than it reads. `spare` allows for the levels that wrap a checked value."""
+    level = [data]
+    for _ in range(MAX_DEPTH + spare + 1):
+        if not (level := [each for each in level if isinstance(each, dict | list)]):
+            return
+        level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
+    raise UnstorableValue(f"{what} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def _without_surrogates(data: Any) -> Any:
+    if isinstance(data, str):
+        return _SURROGATE.sub("\ufffd", data)
+    if isinstance(data, dict):
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [_without_surrogates(item) for item in data]
+    return data

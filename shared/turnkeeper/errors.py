@@ -1,0 +1,68 @@
+"""The errors that Turnkeeper raises."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turnkeeper.model import RunInfo
+
+
+class TurnkeeperError(Exception):
+    """The base of every error here."""
+
+
+class InvalidInput(TurnkeeperError, ValueError):
+    """An argument, a setting or a file is wrong."""
+
+
+class UnstorableValue(InvalidInput):
+    """A value has no JSON form, or is past the limit of size or nesting."""
+
+
+class KeyConflict(InvalidInput):
+    """The key already belongs to a run with other input."""
+
+
+class RunNotFound(InvalidInput, LookupError):
+    """No run has this id."""
+
+
+class WrongStatus(InvalidInput):
+    """The run's status does not allow this control."""
+
+
+class SchemaMismatch(TurnkeeperError):
+    """The database was set up by another version of Turnkeeper."""
+
+
+class StoreUnavailable(TurnkeeperError):
+    """The database cannot be reached just now."""
+
+
+class NoResult(TurnkeeperError):
+    """`result()` has no output to return. `run` is the run as it was last seen."""
+
+    def __init__(self, run: RunInfo) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        detail = self.run.error or self.run.reason
+        return f"run {self.run.id} ({self.run.name}) is {self.run.status}" + (f": {detail}" if detail else "")
+
+
+class RunFailed(NoResult):
+    """The run failed. `run.error` has the cause."""
+
+
+class RunCancelled(NoResult):
+    """The run was cancelled."""
+
+
+class RunBlocked(NoResult):
+    """The run needs an operator. `run.reason` says what to do."""
+
+
+class ResultTimeout(NoResult, TimeoutError):
+    """The run had not ended when the time-out passed. It goes on."""

@@ -1,0 +1,104 @@
+"""Runs and events, as applications see them."""
+
+from __future__ import annotations
+
+import traceback
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from turnkeeper.redaction import excerpt, redact
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.COMPLETED, Status.FAILED, Status.CANCELLED)
+
+
+class Usage(BaseModel):
+    """What a run has used. `input_tokens` includes the cached ones."""
+
+    requests: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class RunError(BaseModel):
+    """Why a run failed. `type` is the name of the exception's class."""
+
+    type: str
+    message: str
+    traceback: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        # Pydantic AI raises private subclasses that combine a category with `ModelHTTPError`.
+        name = next(base.__name__ for base in type(error).__mro__ if not base.__name__.startswith("_"))
+        message = str(error)
+        if isinstance(error, BaseExceptionGroup):
+            message += ": " + "; ".join(str(cls.of(each)) for each in error.exceptions)
+        trace = "".join(excerpt(line, 2000) for line in traceback.format_exception(error, limit=-8))
+        return cls(type=name, message=excerpt(message, 4000), traceback=redact(trace)[-8000:])
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+class Request(BaseModel):
+    """One thing that a run waits for. Each kind has further fields of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    kind: str
+
+
+class RunInfo(BaseModel):
+    """A run as it was when it was last read."""
+
+    id: str
+    name: str
+    kind: str
+    status: Status
+    reason: str | None
+    turns: int
+    usage: Usage
+    output: Any
+    error: RunError | None
+    waiting_for: list[Request]
+    parent_id: str | None
+    key: str | None
+    tenant: str | None
+    worker: str | None
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+
+    def _become(self, newer: RunInfo) -> Self:
+        vars(self).update(vars(newer))
+        return self
+
+
+class Event(BaseModel):
+    """One entry of a run's log. `seq` counts from 1, with no gaps."""
+
+    seq: int
+    run_id: str
+    type: str
+    at: datetime
+    data: dict[str, Any]

@@ -1,0 +1,89 @@
+"""Settings, read from `TURNKEEPER_*` environment variables."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from turnkeeper.errors import InvalidInput
+
+HOME_NAME = ".turnkeeper"
+
+
+def _nearest_home() -> Path:
+    here = Path.cwd()
+    homes = (folder / HOME_NAME for folder in (here, *here.parents))
+    return next((home for home in homes if home.is_dir()), here / HOME_NAME)
+
+
+class Settings(BaseSettings):
+    """Where the store is and how workers behave. An argument wins over its environment variable."""
+
+    model_config = SettingsConfigDict(env_prefix="TURNKEEPER_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    home: Path = Field(default_factory=_nearest_home)
+
+    concurrency: PositiveInt = 200
+    database_connections: PositiveInt = 8
+    lease_seconds: float = Field(default=10, ge=1)
+    shutdown_seconds: PositiveFloat = 300
+
+    max_turns: PositiveInt = 250
+    max_retries: int = Field(default=10, ge=0)
+    model_timeout: PositiveFloat = 600
+    tool_timeout: PositiveFloat = 600
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            # Pydantic's own message would repeat the value, which may hold a password.
+            problems = (f"TURNKEEPER_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+            raise InvalidInput("; ".join(problems).replace("Value error, ", "")) from None
+        if self.redis_url and not self.database_url:
+            raise InvalidInput(
+                "TURNKEEPER_REDIS_URL is set and TURNKEEPER_DATABASE_URL is not. "
+                "Set both for a fleet, or neither for embedded mode."
+            )
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and url.get_secret_value().partition("://")[0].partition("+")[0] not in ("postgresql", "postgres"):
+            raise ValueError("must start with postgresql://. Leave it unset for embedded mode, which uses SQLite")
+        return url
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
+            raise ValueError("must start with redis:// or rediss://")
+        return url
+
+    @field_validator("home")
+    @classmethod
+    def _is_absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @property
+    def embedded(self) -> bool:
+        return self.database_url is None
+
+
+def make_home(settings: Settings) -> Path:
+    """Create the home if it is missing: private to its owner, and ignored by git."""
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (ignore := settings.home / ".gitignore").exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot use {settings.home} as the home: {error.strerror}. Set TURNKEEPER_HOME to a writable folder."
+        ) from None
+    return settings.home

@@ -1,0 +1,180 @@
+"""Checks the arguments of a start, and turns them into a run to store."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from pydantic import TypeAdapter, ValidationError
+
+from turnkeeper.encoding import checked, digest, dumps
+from turnkeeper.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from pydantic_ai import ModelMessage, ModelSettings, UsageLimits, UserContent
+
+    Prompt = str | Sequence[UserContent] | None
+
+MAX_LABEL_LENGTH = 200
+_NAME = re.compile(r"\w[\w .:/-]*")
+
+
+class StartOptions(TypedDict, total=False):
+    """The keyword arguments of `start`. docs/reference.md describes each."""
+
+    key: str | None
+    tenant: str | None
+    deps: Any
+    message_history: Sequence[ModelMessage] | None
+    model: str | None
+    model_settings: ModelSettings | None
+    usage_limits: UsageLimits | Mapping[str, Any] | None
+    max_turns: int | None
+
+
+def new_id() -> str:
+    """A version 7 UUID. Ids that grow with time keep the live part of every index small."""
+    random = int.from_bytes(os.urandom(10))
+    return str(uuid.UUID(int=time.time_ns() // 10**6 << 80 | 0x7 << 76 | random >> 68 << 64 | 2 << 62 | random % 2**62))
+
+
+@dataclass(frozen=True)
+class NewRun:
+    kind: str
+    name: str
+    records: dict[str, str]
+    fingerprint: str
+    key: str | None = None
+    tenant: str | None = None
+    id: str = field(default_factory=new_id)
+
+
+def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
+    if unknown := options.keys() - StartOptions.__annotations__.keys():
+        raise InvalidInput(f"start has no option {min(unknown)!r}. It has: {', '.join(StartOptions.__annotations__)}.")
+    check_name(name)
+    given = {
+        "prompt": prompt_data(prompt),
+        "deps": checked(options.get("deps"), "deps"),
+        "model": _model(options.get("model")),
+        "model_settings": checked(
+            _typed(dict | None, options.get("model_settings"), "model_settings"), "model_settings"
+        ),
+        "usage_limits": _usage_limits(options.get("usage_limits")),
+        "max_turns": _max_turns(options.get("max_turns")),
+    }
+    history = _history(options.get("message_history"))
+    given["history"] = len(history) or None
+    records = {"input": dumps({field: value for field, value in given.items() if value is not None})}
+    if history:
+        records["history"] = dumps(history)
+    same_input = [name, json.loads(records["input"]), [_timeless(message) for message in history]]
+    return NewRun(
+        kind="agent",
+        name=name,
+        records=records,
+        fingerprint=digest(json.dumps(same_input, sort_keys=True)),
+        key=check_label("key", options.get("key")),
+        tenant=check_label("tenant", options.get("tenant")),
+    )
+
+
+def check_name(name: object) -> None:
+    if not (isinstance(name, str) and len(name) <= MAX_LABEL_LENGTH and _NAME.fullmatch(name)):
+        raise InvalidInput(
+            f"{name!r:.80} cannot be an agent's name. "
+            f"Use up to {MAX_LABEL_LENGTH} letters, digits, spaces and any of _ . : / -"
+        )
+
+
+def check_label(what: str, text: str | None) -> str | None:
+    if text is not None and not (isinstance(text, str) and 0 < len(text) <= MAX_LABEL_LENGTH and text.isprintable()):
+        raise InvalidInput(
+            f"{what} must be a string of 1 to {MAX_LABEL_LENGTH} printable characters, not {text!r:.80}."
+        )
+    return text
+
+
+def prompt_data(prompt: Prompt) -> Any:
+    if prompt is None or isinstance(prompt, str):
+        return checked(prompt, "The prompt")
+    if not isinstance(prompt, list | tuple):
+        raise InvalidInput(f"The prompt must be a string or a list of content, not a {type(prompt).__name__}.")
+    # Pydantic AI takes a second to import, so only the starts that use its types load it.
+    from pydantic_ai import ModelRequest, UserPromptPart
+
+    part: Any = {"part_kind": "user-prompt", "content": checked(prompt, "The prompt")}
+    [request] = _messages([{"kind": "request", "parts": [part]}], "The prompt")
+    assert isinstance(request, ModelRequest) and isinstance(request.parts[0], UserPromptPart)
+    return _message_data([request], "The prompt")[0]["parts"][0]["content"]
+
+
+def _history(messages: Sequence[ModelMessage] | None) -> list[dict[str, Any]]:
+    return _message_data(_messages(messages, "message_history"), "message_history") if messages else []
+
+
+def _messages(messages: Any, what: str) -> list[ModelMessage]:
+    from pydantic_ai import ModelMessagesTypeAdapter
+
+    return _typed(ModelMessagesTypeAdapter, messages, what)  # type: ignore[no-any-return]
+
+
+def _message_data(messages: list[ModelMessage], what: str) -> list[dict[str, Any]]:
+    from pydantic_ai import ModelMessagesTypeAdapter
+
+    return checked(messages, what, ModelMessagesTypeAdapter)  # type: ignore[no-any-return]
+
+
+def _timeless(message: dict[str, Any]) -> Any:
+    """A history that is built again for a repeated start differs only in its timestamps."""
+    return message | {"timestamp": None, "parts": [part | {"timestamp": None} for part in message["parts"]]}
+
+
+def _model(model: object) -> str | None:
+    if model is not None and not isinstance(model, str):
+        raise InvalidInput(
+            f'model must be a name such as "anthropic:claude-sonnet-4-5", not a {type(model).__name__}. '
+            "A model object cannot travel to a worker: give it to the Agent there."
+        )
+    return check_label("model", model)
+
+
+def _usage_limits(limits: UsageLimits | Mapping[str, Any] | None) -> Any:
+    if limits is None:
+        return None
+    from pydantic_ai import UsageLimits
+
+    if isinstance(limits, Mapping):
+        if unknown := limits.keys() - UsageLimits.__dataclass_fields__.keys():
+            raise InvalidInput(
+                f"usage_limits has no {min(unknown)!r}. It has: {', '.join(UsageLimits.__dataclass_fields__)}."
+            )
+        limits = {"request_limit": None, **limits}
+    return checked(_typed(UsageLimits, limits, "usage_limits"), "usage_limits")
+
+
+def _max_turns(turns: int | None) -> int | None:
+    if turns is not None and (type(turns) is not int or turns < 1):
+        raise InvalidInput(f"max_turns must be a whole number of at least 1, not {turns!r:.80}.")
+    return turns
+
+
+def _typed(shape: Any, value: Any, what: str) -> Any:
+    if value is None:
+        return None
+    try:
+        return (shape if isinstance(shape, TypeAdapter) else TypeAdapter(shape)).validate_python(value)
+    except ValidationError as error:
+        raise InvalidInput(f"{what} is not valid: {explain(error)}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults, without the values, which may be secret."""
+    faults = error.errors()[:3]
+    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in faults)

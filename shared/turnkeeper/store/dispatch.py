@@ -1,0 +1,154 @@
+"""What the dispatcher reads and writes. Each query uses a partial index, so idle and ended runs cost nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnkeeper.model import Status
+from turnkeeper.store import notifications
+from turnkeeper.store.columns import now
+from turnkeeper.store.database import Database, is_postgresql
+from turnkeeper.store.tables import IN_FLIGHT, READY, TIMED, runs
+from turnkeeper.store.transitions import locked
+from turnkeeper.store.turns import Ticket
+
+_ADVISORY_LOCK = 0x7475726E6B_02
+_BATCH = 500
+_TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue)
+
+# A skip scan: one probe of the index for each lane, however many runs the lane holds.
+_NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
+_LANES = sa.text(f"""
+WITH RECURSIVE lanes (lane) AS (
+    SELECT ({_NEXT_LANE.format(":after")})
+    UNION ALL
+    SELECT ({_NEXT_LANE.format("lanes.lane")}) FROM lanes WHERE lanes.lane IS NOT NULL
+)
+SELECT head.lane, head.queue, head.tenant
+FROM (SELECT lane FROM lanes WHERE lane IS NOT NULL LIMIT :limit) AS found
+JOIN turnkeeper_runs AS head
+ON head.id = (SELECT id FROM turnkeeper_runs WHERE {READY.text} AND lane = found.lane ORDER BY due_at LIMIT 1)
+ORDER BY head.lane
+""")
+_HEADS = (
+    sa.select(runs.c.id)
+    .where(READY, runs.c.lane == sa.bindparam("lane"))
+    .order_by(runs.c.due_at)
+    .limit(sa.bindparam("limit"))
+)
+_LOAD = (
+    sa.select(runs.c.queue, runs.c.tenant, runs.c.status, sa.func.count().label("runs"))
+    .where(IN_FLIGHT)
+    .group_by(runs.c.queue, runs.c.tenant, runs.c.status)
+)
+
+
+class Lane(NamedTuple):
+    id: str
+    queue: str
+    tenant: str
+
+
+class Load(NamedTuple):
+    queue: str
+    tenant: str
+    status: str
+    runs: int
+
+
+def take_the_floor(connection: sa.Connection) -> None:
+    """Dispatchers choose one at a time, so that each counts what the others have published."""
+    if is_postgresql(connection):
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
+
+
+def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
+    """The lanes that have a run ready."""
+    return [Lane(*row) for row in connection.execute(_LANES, {"after": after, "limit": limit})]
+
+
+def heads(connection: sa.Connection, lane: Lane, limit: int, only: str | None) -> list[str]:
+    """The lane's runs that have been ready for longest."""
+    return list(connection.scalars(_HEADS.where(_within(only)), {"lane": lane.id, "limit": limit}))
+
+
+def load(connection: sa.Connection, only: str | None) -> list[Load]:
+    """How many runs are in the broker or running."""
+    return [Load(*row) for row in connection.execute(_LOAD.where(_within(only)))]
+
+
+def mark_published(connection: sa.Connection, run_ids: list[str]) -> list[Ticket]:
+    tickets = {ticket.run_id: ticket for ticket in _stamp(connection, runs.c.id.in_(run_ids) & READY)}
+    return [tickets[run_id] for run_id in run_ids if run_id in tickets]
+
+
+def unclaimed(connection: sa.Connection, only: str | None) -> list[tuple[Ticket, float]]:
+    """Tickets that were sent and not yet claimed, oldest first, with their ages in seconds."""
+    query = sa.select(*_TICKET, runs.c.published_at, now()).where(IN_FLIGHT, runs.c.status == Status.QUEUED)
+    rows = connection.execute(query.where(_within(only)).order_by(runs.c.published_at))
+    return [(Ticket(*row[:-2]), (row[-1] - row[-2]).total_seconds()) for row in rows]
+
+
+def mark_replaced(connection: sa.Connection, run_ids: Collection[str], older_than: float) -> list[Ticket]:
+    stale = (runs.c.status == Status.QUEUED) & (runs.c.published_at <= now(-older_than))
+    return _stamp(connection, runs.c.id.in_(run_ids) & stale)
+
+
+def hand_back(connection: sa.Connection, ticket: Ticket) -> None:
+    """Return a ticket unused, so that another worker gets the run without waiting for it to be missed."""
+    unused = (runs.c.id == ticket.run_id) & (runs.c.epoch == ticket.epoch) & (runs.c.status == Status.QUEUED)
+    connection.execute(sa.update(runs).where(unused).values(published_at=None))
+    notifications.notify(connection, notifications.WORK)
+
+
+def running(connection: sa.Connection, older_than: float) -> list[tuple[str, int]]:
+    """The id and epoch of each turn that was claimed at least this long ago."""
+    query = sa.select(runs.c.id, runs.c.epoch).where(IN_FLIGHT, runs.c.status == Status.RUNNING)
+    return [(row.id, row.epoch) for row in connection.execute(query.where(runs.c.published_at <= now(-older_than)))]
+
+
+def take_over(database: Database, run_id: str, epoch: int) -> bool:
+    """Queue a run again whose turn has lost its lease."""
+    with database.transaction() as connection, locked(connection, run_id) as run:
+        if run.epoch != epoch or run.status != Status.RUNNING:
+            return False
+        run.fence()
+        run.set(deaths=run.deaths + 1)
+        run.emit("run.recovered", step=run.step, worker=run.worker)
+        if run.cancel_requested:
+            run.end(Status.CANCELLED)
+        else:
+            run.enqueue()
+        return True
+
+
+def wake_due(database: Database) -> float | None:
+    """Queue the waiting runs whose time has come. Returns the seconds until the next one's."""
+    query = sa.select(runs.c.id, runs.c.due_at, now().label("now")).where(TIMED).order_by(runs.c.due_at)
+    with database.connect() as connection:
+        first = connection.execute(query.limit(1)).first()
+        if first is None or first.due_at > first.now:
+            return _seconds(first.now, first.due_at) if first else None
+        due = connection.scalars(query.where(runs.c.due_at <= now()).limit(_BATCH)).all()
+    for run_id in due:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            if run.status == Status.WAITING and run.due_at and run.due_at <= run.now:
+                run.enqueue()
+    return 0
+
+
+def _stamp(connection: sa.Connection, condition: Any) -> list[Ticket]:
+    statement = sa.update(runs).where(condition).values(published_at=now()).returning(*_TICKET)
+    return [Ticket(*row) for row in connection.execute(statement)]
+
+
+def _within(only: str | None) -> sa.ColumnElement[bool]:
+    return sa.true() if only is None else runs.c.id == only
+
+
+def _seconds(start: datetime, end: datetime) -> float:
+    return (end - start).total_seconds()

@@ -1,0 +1,45 @@
+"""The named JSON texts that a run keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from turnkeeper.store.database import insert
+from turnkeeper.store.tables import records
+
+_BATCH = 5000
+_OF_RUN = records.c.run_id == sa.bindparam("run_id")
+_NAMED = records.c.name.in_(sa.bindparam("names", expanding=True))
+_READ = sa.select(records.c.name, records.c.body).where(_OF_RUN, _NAMED)
+_READ_RANGE = sa.select(records.c.name, records.c.body).where(
+    _OF_RUN, records.c.name.between(sa.bindparam("first"), sa.bindparam("last"))
+)
+
+
+def read(connection: sa.Connection, run_id: str, names: Collection[str]) -> dict[str, str]:
+    wanted, found = list(names), {}
+    for start in range(0, len(wanted), _BATCH):
+        rows = connection.execute(_READ, {"run_id": run_id, "names": wanted[start : start + _BATCH]})
+        found.update({row.name: row.body for row in rows})
+    return found
+
+
+def read_prefix(connection: sa.Connection, run_id: str, prefix: str) -> dict[str, str]:
+    rows = connection.execute(_READ_RANGE, {"run_id": run_id, "first": prefix, "last": prefix + "\x7f"})
+    return {row.name: row.body for row in rows}
+
+
+def write(connection: sa.Connection, run_id: str, bodies: Mapping[str, str]) -> None:
+    if bodies:
+        statement = insert(connection, records)
+        connection.execute(
+            statement.on_conflict_do_update(index_elements=["run_id", "name"], set_={"body": statement.excluded.body}),
+            [{"run_id": run_id, "name": name, "body": body} for name, body in bodies.items()],
+        )
+
+
+def drop(connection: sa.Connection, run_id: str, names: Collection[str]) -> None:
+    if names:
+        connection.execute(sa.delete(records).where(_OF_RUN, _NAMED), {"run_id": run_id, "names": list(names)})

@@ -1,0 +1,182 @@
+"""A turn's claim and its writes. Every write is conditional on the claim's epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnkeeper.encoding import dumps
+from turnkeeper.errors import RunNotFound
+from turnkeeper.model import Status
+from turnkeeper.store import notifications, records
+from turnkeeper.store.columns import now
+from turnkeeper.store.database import Database
+from turnkeeper.store.events import NewEvent
+from turnkeeper.store.tables import runs
+from turnkeeper.store.transitions import LockedRun, locked
+
+
+class Superseded(Exception):
+    """The epoch has moved: the run belongs to another turn now."""
+
+
+class Ticket(NamedTuple):
+    """The right to claim a run, good for one claim. It is all that a turn's message carries."""
+
+    run_id: str
+    epoch: int
+    name: str
+    step: int
+    queue: str
+
+
+class Claim(NamedTuple):
+    """A run as its turn found it."""
+
+    id: str
+    kind: str
+    name: str
+    queue: str
+    epoch: int
+    writes: int
+    step: int
+    retries: int
+    deaths: int
+    crashes: int
+    mail: int
+    turns: int
+    checkpoint: dict[str, Any] | None
+
+
+@dataclass
+class Changes:
+    """What one write stores. A field that is None stays as it is."""
+
+    checkpoint: dict[str, Any] | None = None
+    turns: int | None = None
+    usage: dict[str, Any] | None = None
+    records: dict[str, str] = field(default_factory=dict)
+    drop: list[str] = field(default_factory=list)
+    events: list[NewEvent] = field(default_factory=list)
+
+
+_CLAIMED = [runs.c[field] for field in Claim._fields]
+_THIS = (runs.c.id == sa.bindparam("run_id")) & (runs.c.epoch == sa.bindparam("at_epoch"))
+_CLAIM = (
+    sa.update(runs)
+    .where(_THIS, runs.c.status == Status.QUEUED)
+    .values(status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now())
+    .returning(*_CLAIMED)
+)
+_HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
+
+# The usual write of a turn, as one statement: one round trip, and no open transaction for a frozen worker
+# to hold. It changes nothing unless the case is plain; `writing` then takes over and finds out why.
+_WRITE = f"""
+WITH run AS (
+    UPDATE turnkeeper_runs SET
+        writes = %(number)s, seq = seq + cardinality(%(types)b::text[]), updated_at = statement_timestamp(),
+        checkpoint = coalesce(%(checkpoint)s, checkpoint), usage = coalesce(%(usage)s, usage),
+        turns = coalesce(%(turns)s::integer, turns) {{also}}
+    WHERE id = %(id)s::uuid AND epoch = %(epoch)s AND status = 'running' AND writes < %(number)s {{only_if}}
+    RETURNING id, seq - cardinality(%(types)b::text[]) AS last_seq, watched
+), written AS (
+    INSERT INTO turnkeeper_records (run_id, name, body)
+    SELECT id, name, body FROM run, unnest(%(names)b::text[], %(bodies)b::text[]) AS new (name, body)
+    ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body
+), dropped AS (
+    DELETE FROM turnkeeper_records
+    WHERE run_id = (SELECT id FROM run) AND name = ANY (%(drop)b::text[]) AND cardinality(%(drop)b::text[]) > 0
+), logged AS (
+    INSERT INTO turnkeeper_events (run_id, seq, type, at, data)
+    SELECT id, last_seq + place, type, statement_timestamp(), data
+    FROM run, unnest(%(types)b::text[], %(data)b::text[]) WITH ORDINALITY AS new (type, data, place)
+)
+SELECT CASE WHEN watched THEN pg_notify('{notifications.RUNS}', id::text) END FROM run
+"""
+_SAVE = _WRITE.format(also="", only_if="")
+_ADVANCE = _WRITE.format(
+    also=""", status = 'queued', step = step + 1, retries = 0, deaths = 0, crashes = 0,
+        due_at = statement_timestamp(), published_at = CASE WHEN %(publish)s THEN statement_timestamp() END""",
+    only_if="AND NOT (cancel_requested OR pause_requested)",
+)
+
+
+def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
+    """Take the run, unless the ticket is stale."""
+    with database.one_write() as connection:
+        row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
+    return Claim(*row) if row else None
+
+
+def held(database: Database, run_id: str, epoch: int, worker: str) -> Claim | None:
+    """The claim that this worker has made at this epoch, if it still stands."""
+    with database.connect() as connection:
+        row = connection.execute(_HELD, {"run_id": run_id, "at_epoch": epoch, "by": worker}).first()
+    return Claim(*row) if row else None
+
+
+def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[int, bool]]:
+    """Each run's epoch, and whether a cancel was asked for."""
+    query = sa.select(runs.c.id, runs.c.epoch, runs.c.cancel_requested).where(runs.c.id.in_(run_ids))
+    with database.connect() as connection:
+        return {row.id: (row.epoch, row.cancel_requested) for row in connection.execute(query)}
+
+
+@contextmanager
+def writing(database: Database, claim: Claim, number: int, changes: Changes) -> Iterator[LockedRun | None]:
+    """Make the turn's write with this number. Gives None if it was already made and only its reply was lost."""
+    try:
+        with database.transaction() as connection, locked(connection, claim.id) as run:
+            if run.epoch != claim.epoch:
+                raise Superseded
+            if run.writes >= number:
+                yield None
+                return
+            columns = {"checkpoint": changes.checkpoint, "turns": changes.turns, "usage": changes.usage}
+            run.set(writes=number, **{name: value for name, value in columns.items() if value is not None})
+            records.write(connection, claim.id, changes.records)
+            records.drop(connection, claim.id, changes.drop)
+            for type, data in changes.events:
+                run.emit(type, **data)
+            yield run
+    except RunNotFound:
+        raise Superseded from None
+
+
+def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
+    """Store progress in the middle of a turn."""
+    if not _write_at_once(database, _SAVE, claim, number, changes):
+        with writing(database, claim, number, changes):
+            pass
+
+
+def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool:
+    """End the turn and queue the next. False means that nothing was written, and `writing` has to decide."""
+    return _write_at_once(database, _ADVANCE, claim, number, changes, publish=publish)
+
+
+def _write_at_once(
+    database: Database, statement: str, claim: Claim, number: int, changes: Changes, **more: Any
+) -> bool:
+    if database.embedded:
+        return False
+    values = {
+        "id": claim.id,
+        "epoch": claim.epoch,
+        "number": number,
+        "checkpoint": None if changes.checkpoint is None else dumps(changes.checkpoint),
+        "usage": None if changes.usage is None else dumps(changes.usage),
+        "turns": changes.turns,
+        "names": list(changes.records),
+        "bodies": list(changes.records.values()),
+        "drop": changes.drop,
+        "types": [type for type, _ in changes.events],
+        "data": [dumps(data) for _, data in changes.events],
+    }
+    with database.connect() as connection:
+        return connection.exec_driver_sql(statement, values | more).first() is not None

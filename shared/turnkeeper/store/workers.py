@@ -1,0 +1,47 @@
+"""Which workers are alive, and what they can run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnkeeper.store.columns import now
+from turnkeeper.store.database import insert
+from turnkeeper.store.tables import workers
+
+
+class Worker(NamedTuple):
+    id: str
+    queues: list[str]
+    slots: int
+    draining: bool = False
+
+
+_ALIVE = sa.select(*(workers.c[field] for field in Worker._fields)).where(workers.c.expires_at > now())
+
+
+def announce(connection: sa.Connection, worker: Worker, seconds: float) -> None:
+    """Count as alive for this many seconds more."""
+    values = worker._asdict() | {"expires_at": now(seconds)}
+    statement = insert(connection, workers).values(**values, started_at=now())
+    connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=values))
+
+
+def leave(connection: sa.Connection, worker_id: str) -> None:
+    """Remove this worker, and those that died over an hour ago."""
+    connection.execute(sa.delete(workers).where((workers.c.id == worker_id) | (workers.c.expires_at < now(-3600))))
+
+
+def alive(connection: sa.Connection) -> list[Worker]:
+    return [Worker(*row) for row in connection.execute(_ALIVE)]
+
+
+def slots_by_queue(fleet: Iterable[Worker]) -> Counter[str]:
+    slots: Counter[str] = Counter()
+    for worker in fleet:
+        if not worker.draining:
+            slots.update(dict.fromkeys(worker.queues, worker.slots))
+    return slots

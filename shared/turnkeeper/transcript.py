@@ -1,0 +1,70 @@
+"""The stored form of an agent's messages.
+
+Each message is a record, `message/N`. A checkpoint lists its history as ranges of N, so a history that
+is rewritten costs only its new messages. Long `parts` and `instructions` are records of their own, named
+by their content, because the same ones recur: instructions in every request, and tool results first in the
+pending request and then in the history.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from turnkeeper.encoding import digest, dumps
+
+Read = Callable[[Collection[str]], dict[str, str]]
+Message = dict[str, Any]
+
+_SHARED_FIELDS = ("parts", "instructions")
+_SHORTEST_SHARED = 600
+
+
+def record_name(number: int) -> str:
+    return f"message/{number}"
+
+
+def to_ranges(numbers: Iterable[int]) -> list[list[int]]:
+    ranges: list[list[int]] = []
+    for number in numbers:
+        if ranges and ranges[-1][1] == number:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([number, number + 1])
+    return ranges
+
+
+def from_ranges(ranges: list[list[int]]) -> list[int]:
+    return [number for start, stop in ranges for number in range(start, stop)]
+
+
+def pack(message: Message) -> tuple[Message, dict[str, str]]:
+    """Split a message into what is left of it and the records that it refers to."""
+    packed, shared = dict(message), {}
+    for field in _SHARED_FIELDS:
+        if message.get(field) and len(text := dumps(message[field])) >= _SHORTEST_SHARED:
+            name = f"shared/{digest(text)}"
+            packed[field], shared[name] = {"record": name}, text
+    return packed, shared
+
+
+def references(packed: Message) -> dict[str, str]:
+    """The names of the records that a packed message refers to, by field."""
+    return {field: packed[field]["record"] for field in _SHARED_FIELDS if isinstance(packed.get(field), dict)}
+
+
+def unpack(messages: list[Message], read: Read) -> list[Message]:
+    names = {name for packed in messages for name in references(packed).values()}
+    shared = {name: json.loads(text) for name, text in read(names).items()}
+    return [packed | {field: shared[name] for field, name in references(packed).items()} for packed in messages]
+
+
+def read_all(checkpoint: dict[str, Any], read: Read) -> list[Message]:
+    """The history, followed by the request that the next turn will send."""
+    names = [record_name(number) for number in from_ranges(checkpoint.get("history", []))]
+    records = read(names)
+    messages = [json.loads(records[name]) for name in names]
+    if pending := checkpoint.get("request"):
+        messages.append(pending)
+    return unpack(messages, read)

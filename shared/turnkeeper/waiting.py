@@ -1,0 +1,80 @@
+"""What the two clients share of waiting for a run: when to look, and what a look means."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from turnkeeper.encoding import dumps
+from turnkeeper.errors import ResultTimeout, RunBlocked, RunCancelled, RunFailed, StoreUnavailable
+from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.store import events, runs
+from turnkeeper.store.database import Database
+
+LOOK_AGAIN_SECONDS = 5.0
+"""How long a waiter trusts notifications alone. A pooler in transaction mode delivers none."""
+_PAGE = 500
+_NO_RESULT = {Status.FAILED: RunFailed, Status.CANCELLED: RunCancelled, Status.BLOCKED: RunBlocked}
+
+
+class Wait:
+    """Waits for a run to end or block. An outage after the first look only delays the answer."""
+
+    def __init__(self, database: Database, run_id: str, timeout: float | None) -> None:
+        self.run_id = runs.parse_id(run_id)
+        self._database = database
+        self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
+        self._seen: RunInfo | None = None
+
+    def look(self) -> RunInfo | None:
+        """The run, once the wait is over."""
+        try:
+            with self._database.connect() as connection:
+                self._seen = runs.get(connection, self.run_id)
+        except StoreUnavailable:
+            if self._seen is None:
+                raise
+        over = self._seen.status in (Status.COMPLETED, *_NO_RESULT) or time.monotonic() >= self._deadline
+        return self._seen if over else None
+
+    @property
+    def patience(self) -> float:
+        return max(0.0, min(LOOK_AGAIN_SECONDS, self._deadline - time.monotonic()))
+
+
+class Reader:
+    """Reads a run's events a page at a time."""
+
+    def __init__(self, database: Database, run_id: str, after: int, follow: bool) -> None:
+        self.run_id = runs.parse_id(run_id)
+        self.done = False
+        self._database = database
+        self._after = after
+        self._follow = follow
+        self._watching = False
+
+    def page(self) -> list[Event]:
+        """The next events. None at all, unless `done` is set, means that it is time to wait."""
+        try:
+            if self._follow and not self._watching:
+                with self._database.one_write() as connection:
+                    runs.watch(connection, self.run_id)
+                self._watching = True
+            with self._database.connect() as connection:
+                status, last = runs.progress(connection, self.run_id)
+                page = events.read(connection, self.run_id, self._after, _PAGE) if last > self._after else []
+        except StoreUnavailable:
+            if self._watching:
+                return []
+            raise
+        self._after = page[-1].seq if page else self._after
+        self.done = self._after >= last and (status.ended or not self._follow)
+        return page
+
+
+def output_of(run: RunInfo, output_type: Any) -> Any:
+    if run.status != Status.COMPLETED:
+        raise _NO_RESULT.get(run.status, ResultTimeout)(run)
+    return run.output if output_type is Any else TypeAdapter(output_type).validate_json(dumps(run.output))

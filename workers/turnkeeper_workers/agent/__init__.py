@@ -1,0 +1,1 @@
+"""The `agent` kind of run: a Pydantic AI agent, stepped one model request at a time."""

@@ -1,0 +1,74 @@
+"""The capability that each turn adds to its agent. It sits innermost, so users' hooks and wrappers see no change."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import AbstractToolset, RunContext, ToolsetTool, WrapperToolset
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import OutputContext
+
+from turnkeeper_workers.agent import context, internals
+from turnkeeper_workers.agent.calls import Calls
+
+
+@dataclass
+class Journaled(WrapperToolset[Any]):
+    calls: Calls
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        def work() -> Awaitable[Any]:
+            return self.wrapped.call_tool(name, tool_args, ctx, tool)
+
+        # A tool that another calls is covered by the outer call's entry. One that a hook calls has none.
+        if context.current.get() or self.calls.run is None:
+            return await work()
+        unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
+        return await self.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+
+
+@dataclass
+class Turnkeeping(AbstractCapability[Any]):
+    calls: Calls
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return Journaled(toolset, self.calls)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """A provider's own client would sleep between retries and hold the worker, so the engine retries instead."""
+        model, settings = request_context.model, request_context.model_settings or {}
+        internals.bind_to_this_loop(model)
+        if "max_retries" not in {**(model.settings or {}), **settings} and internals.can_skip_retries(model):
+            request_context.model_settings = {**settings, "max_retries": 0}
+        return request_context
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """Output functions and validators do not go through the toolset, and may have effects too."""
+        run = self.calls.run
+        has_code = run is not None and (output_context.has_function or internals.has_output_validators(run))
+        if not has_code or ctx.partial_output or context.current.get():
+            return await handler(output)
+        return await self.calls.call(
+            ctx, output_context.function_name or "output", lambda: handler(output), False, None
+        )

@@ -1,0 +1,71 @@
+"""Turns the JSON deps of a start into what the agent's tools get."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import typing
+from collections.abc import Callable
+from contextlib import AsyncExitStack, _AsyncGeneratorContextManager, _GeneratorContextManager
+from functools import cache
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from turnkeeper.encoding import dumps
+from turnkeeper.errors import InvalidInput
+from turnkeeper.starts import explain
+from turnkeeper_workers.agent.config import AgentConfig
+
+
+async def open_deps(config: AgentConfig, data: Any, stack: AsyncExitStack) -> Any:
+    factory = config.deps
+    if factory is None:
+        shape = config.agent.deps_type
+        return data if shape in (type(None), object) else _validated(shape, data)
+    arguments = [_validated(shape, data) for shape in _first_parameter(factory)]
+    if inspect.iscoroutinefunction(factory):
+        return await factory(*arguments)
+    made = await asyncio.to_thread(factory, *arguments)
+    # Only what a decorated generator returns is entered: a client that is a context manager too may be shared.
+    if isinstance(made, _AsyncGeneratorContextManager):
+        return await stack.enter_async_context(made)
+    if isinstance(made, _GeneratorContextManager):
+        deps = await asyncio.to_thread(made.__enter__)
+        stack.push_async_exit(lambda *error: asyncio.to_thread(made.__exit__, *error))
+        return deps
+    return made
+
+
+@cache
+def _first_parameter(factory: Callable[..., Any]) -> list[Any]:
+    """Its type, or nothing for a factory that takes no argument."""
+    parameters = list(inspect.signature(factory, eval_str=True).parameters.values())[:1]
+    return [typing.Any if each.annotation is each.empty else each.annotation for each in parameters]
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(shape)
+    except PydanticUserError:
+        raise InvalidInput(
+            f"{getattr(shape, '__name__', shape)} cannot be made from JSON. "
+            "Give the worker a factory that builds it: AgentConfig(agent, deps=make_deps)"
+        ) from None
+
+
+def _validated(shape: Any, data: Any) -> Any:
+    adapter = _adapter(shape)
+    try:
+        try:
+            return adapter.validate_json(dumps(data))
+        except ValidationError:
+            if data is not None:
+                raise
+            return adapter.validate_json("{}")  # No deps were given, and every field may have a default.
+    except ValidationError as error:
+        raise InvalidInput(
+            f"The run's deps are not a valid {getattr(shape, '__name__', shape)}: {explain(error)}. "
+            "Start it again with the right deps."
+        ) from None

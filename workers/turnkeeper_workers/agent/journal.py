@@ -1,0 +1,66 @@
+"""The calls of one turn that have started or finished, and the state that tools keep for the run."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from turnkeeper.encoding import checked, digest, dumps
+from turnkeeper_workers.engine.turn import Changes, Turn
+
+_PREFIX = "call/"
+_LONGEST_INLINE_STATE = 600
+
+
+class Journal:
+    """Entries are named by the call's place in the response, since providers reuse their own ids.
+
+    An entry with `result` has finished. One with only `starts` is a call that is unsafe to repeat, and may have run.
+    """
+
+    def __init__(self, turn: Turn, checkpoint: dict[str, Any]) -> None:
+        mid_turn = bool(checkpoint) and "request" not in checkpoint
+        stored = turn.read_prefix(_PREFIX) if mid_turn else {}
+        self._entries: dict[str, dict[str, Any]] = {
+            name.removeprefix(_PREFIX): json.loads(body) for name, body in stored.items()
+        }
+        self._stored_state = state = checkpoint.get("state", {})
+        self._state: dict[str, Any] = json.loads(turn.read([state])[state]) if isinstance(state, str) else dict(state)
+        for entry in sorted(self._entries.values(), key=lambda entry: entry.get("order", 0)):
+            self._change_state(entry)
+
+    def get(self, slot: str) -> dict[str, Any]:
+        return self._entries.get(slot, {})
+
+    def put(self, slot: str, entry: dict[str, Any]) -> Changes:
+        entry["order"] = 1 + max((each["order"] for each in self._entries.values()), default=0)
+        self._entries[slot] = entry
+        self._change_state(entry)
+        return Changes(records={_PREFIX + slot: dumps(entry)})
+
+    def names(self) -> list[str]:
+        return [_PREFIX + slot for slot in self._entries]
+
+    def copy_state(self) -> dict[str, Any]:
+        return json.loads(dumps(self._state)) if self._state else {}
+
+    def store_state(self, records: dict[str, str]) -> dict[str, Any]:
+        """The checkpoint's field for the state. A long one is a record, written only when it changes."""
+        if len(text := dumps(self._state)) <= _LONGEST_INLINE_STATE:
+            return {"state": dict(self._state)} if self._state else {}
+        if (name := f"state/{digest(text)}") != self._stored_state:
+            records[name] = text
+        return {"state": name}
+
+    def _change_state(self, entry: dict[str, Any]) -> None:
+        self._state.update(entry.get("set", {}))
+        for key in entry.get("unset", ()):
+            self._state.pop(key, None)
+
+
+def state_changes(before: dict[str, Any], after: dict[str, Any], tool: str) -> dict[str, Any]:
+    """The fields of an entry that say how a call changed its copy of the state."""
+    after = checked(after, f'The state that the tool "{tool}" keeps') if after else {}
+    changed = {key: value for key, value in after.items() if key not in before or dumps(before[key]) != dumps(value)}
+    changes = {"set": changed, "unset": sorted(before.keys() - after.keys())}
+    return {name: value for name, value in changes.items() if value}

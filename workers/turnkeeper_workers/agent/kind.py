@@ -1,0 +1,78 @@
+"""The agents that a worker has, and what it keeps of their runs between turns."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from turnkeeper.settings import Settings
+from turnkeeper_workers.agent.config import AgentConfig
+from turnkeeper_workers.agent.sessions import Sessions, has_sessions
+from turnkeeper_workers.agent.turn import AgentTurn, Memory
+from turnkeeper_workers.engine.bridge import Bridge
+from turnkeeper_workers.engine.loops import Loops
+from turnkeeper_workers.engine.outcomes import Continue, Outcome
+from turnkeeper_workers.engine.turn import Turn
+
+_REMEMBERED_BYTES = 16 * 2**20
+"""Of JSON. Parsed, it takes a few times as much."""
+
+
+class Agents:
+    def __init__(
+        self, configs: Mapping[str, AgentConfig], settings: Settings, loops: Loops, *, remember: bool = True
+    ) -> None:
+        self._configs = configs
+        self._settings = settings
+        self._loops = loops
+        self._sessions = Sessions(loops.home.loop)
+        self._memories = Memories(_REMEMBERED_BYTES if remember else 0)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._configs.keys()
+
+    def step(self, turn: Turn) -> Outcome:
+        config = self._configs[turn.run.name]
+        memory = self._memories.take(turn.run.id) or Memory(turn.read(["input"])["input"])
+        loop = self._loops.pick()
+        if loop is not self._loops.home and has_sessions(config.agent):
+            loop = self._loops.home  # An open session cannot move.
+        outcome = AgentTurn(turn, config, self._settings, memory, Bridge(loop), self._sessions).play(
+            self._loops.threads
+        )
+        if isinstance(outcome, Continue):
+            self._memories.keep(turn.run.id, memory)
+        return outcome
+
+    def close(self) -> None:
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(self._sessions.close(), self._loops.home.loop).result(5)
+        self._loops.close()
+
+
+class Memories:
+    """A turn takes its run's memory out, so no two turns share one, and one that ends badly leaves none."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept: OrderedDict[str, tuple[Memory, int]] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def take(self, run_id: str) -> Memory | None:
+        with self._lock:
+            memory, size = self._kept.pop(run_id, (None, 0))
+            self._bytes -= size
+        return memory
+
+    def keep(self, run_id: str, memory: Memory) -> None:
+        size = len(memory.input) + memory.history.size
+        with self._lock:
+            self._bytes += size - self._kept.pop(run_id, (None, 0))[1]
+            self._kept[run_id] = memory, size
+            while self._bytes > self._limit:
+                self._bytes -= self._kept.popitem(last=False)[1][1]

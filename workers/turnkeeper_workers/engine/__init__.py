@@ -1,0 +1,1 @@
+"""Moves runs of any kind, one turn at a time."""

@@ -1,0 +1,190 @@
+"""Publishes from the database all that is due. Every worker has one, for the queues that it consumes."""
+
+from __future__ import annotations
+
+import logging
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from turnkeeper.errors import TurnkeeperError
+from turnkeeper.model import Status
+from turnkeeper.store import dispatch, notifications, workers
+from turnkeeper.store.database import Database
+from turnkeeper.store.turns import Ticket
+from turnkeeper_workers.engine.engine import Broker
+from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
+from turnkeeper_workers.engine.patience import warn
+from turnkeeper_workers.engine.pulse import Pulse
+
+SCAN_SECONDS = 1.0
+MISSING_SECONDS = 2.0
+"""A ticket that is neither in the broker nor claimed for this long is sent again."""
+_BACKLOG_SECONDS = 0.1
+_REST_SECONDS = 0.01
+_LANES_A_PASS = 200
+
+log = logging.getLogger("turnkeeper")
+
+
+def window(slots: int) -> int:
+    """How many tickets a queue may hold: enough to feed its workers, and few enough that a newcomer is soon first."""
+    return min(max(slots // 4, 4), 256)
+
+
+@dataclass
+class Dispatcher:
+    me: workers.Worker
+    database: Database
+    locks: Locks
+    broker: Broker
+    pulse: Pulse
+    on_scan: Callable[[list[str]], None] = lambda queues: None
+    """Told at each scan which of its queues hold tickets that are not being claimed."""
+    only: str | None = None
+    """Serve this run and no other."""
+    missing_seconds: float = MISSING_SECONDS
+
+    _slots: Counter[str] = field(default_factory=Counter)
+    _cursor: str = ""
+    _announced_at: float = float("-inf")
+    _woken: threading.Event = field(default_factory=threading.Event)
+    _closed: threading.Event = field(default_factory=threading.Event)
+    _thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        self._thread = threading.Thread(target=self._serve, name="turnkeeper-dispatcher", daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._woken.set()
+        if self._thread:
+            self._thread.join(3)
+
+    def scan_once(self) -> None:
+        """Look for what no notification announces: dead workers' turns and lost tickets."""
+        self._announce()
+        if not self.pulse.draining:
+            self._take_over()
+            self.on_scan(self._replace_lost())
+
+    def dispatch_once(self) -> float:
+        """Publish what is due. Returns how long there is surely nothing more to do, short of a wake-up."""
+        if self.pulse.draining:
+            return SCAN_SECONDS
+        next_timer = dispatch.wake_due(self.database)
+        with self.database.connect() as connection:
+            lanes, more = self._ready_lanes(connection)
+        if lanes:
+            with self.database.transaction() as connection:
+                dispatch.take_the_floor(connection)
+                chosen, held_back = self._choose(connection, lanes)
+                tickets = dispatch.mark_published(connection, chosen) if chosen else []
+            self.broker.publish(tickets)
+            more |= held_back
+        self.pulse.open_road = not more
+        return min(_BACKLOG_SECONDS if more else SCAN_SECONDS, SCAN_SECONDS if next_timer is None else next_timer)
+
+    def _ready_lanes(self, connection: sa.Connection) -> tuple[list[dispatch.Lane], bool]:
+        """One page of lanes, and whether there are other pages. Successive passes go round them."""
+        after, page = self._cursor, dispatch.lanes(connection, self._cursor, _LANES_A_PASS)
+        self._cursor = page[-1].id if len(page) == _LANES_A_PASS else ""
+        return [lane for lane in page if lane.queue in self.me.queues], bool(after or self._cursor)
+
+    def _choose(self, connection: sa.Connection, lanes: list[dispatch.Lane]) -> tuple[list[str], bool]:
+        """Fill each queue's window, always from the tenant that has the fewest runs in flight."""
+        room = Counter({lane.queue: window(self._slots[lane.queue]) for lane in lanes})
+        in_flight: Counter[str] = Counter()
+        for load in dispatch.load(connection, self.only):
+            in_flight[load.tenant] += load.runs
+            if load.status == Status.QUEUED:
+                room[load.queue] -= load.runs
+        random.shuffle(lanes)
+        heads: dict[dispatch.Lane, list[str]] = {}
+        chosen, held_back = [], False
+        while lanes:
+            lane = min(lanes, key=lambda lane: in_flight[lane.tenant])
+            if lane not in heads and (room[lane.queue] > 0 or not held_back):
+                heads[lane] = dispatch.heads(connection, lane, max(room[lane.queue], 0) + 1, self.only)
+            if heads.get(lane) and room[lane.queue] > 0:
+                chosen.append(heads[lane].pop(0))
+                room[lane.queue] -= 1
+                in_flight[lane.tenant] += 1
+            else:
+                held_back |= bool(heads.get(lane))
+                lanes.remove(lane)
+        return chosen, held_back
+
+    def _announce(self) -> None:
+        lifetime = max(self.database.settings.lease_seconds, 4 * SCAN_SECONDS)
+        me = self.me._replace(draining=self.pulse.draining)
+        if me != self.me or time.monotonic() - self._announced_at >= lifetime / 4:
+            with self.database.transaction() as connection:
+                workers.announce(connection, me, lifetime)
+                self._slots = workers.slots_by_queue(workers.alive(connection))
+            self.me, self._announced_at = me, time.monotonic()
+
+    def _take_over(self) -> None:
+        with self.database.connect() as connection:
+            suspects = dispatch.running(connection, older_than=self.locks.suspect_after)
+        for run_id, epoch in self.locks.abandoned(suspects):
+            if dispatch.take_over(self.database, run_id, epoch):
+                log.warning("Run %s lost its worker, and goes on from its last stored call", run_id)
+
+    def _replace_lost(self) -> list[str]:
+        """A queue is first in, first out: if it holds fewer tickets than were sent, the oldest are the missing ones."""
+        sent: dict[str, list[tuple[Ticket, float]]] = defaultdict(list)
+        with self.database.connect() as connection:
+            for ticket, age in dispatch.unclaimed(connection, self.only):
+                sent[ticket.queue].append((ticket, age))
+        missing, untouched = [], []
+        for queue in self.me.queues:
+            if (
+                sent[queue]
+                and sent[queue][0][1] >= self.missing_seconds
+                and (size := self.broker.size(queue)) is not None
+            ):
+                missing += [ticket.run_id for ticket, _ in sent[queue][: max(len(sent[queue]) - size, 0)]]
+                untouched += [queue] if size else []
+        if missing:
+            with self.database.one_write() as connection:
+                tickets = dispatch.mark_replaced(connection, missing, self.missing_seconds)
+            self.broker.publish(tickets)
+        return untouched
+
+    def _serve(self) -> None:
+        listener = notifications.Listener(self.database, notifications.WORK)
+        scan_at = 0.0
+        with listener.subscribed("", self.wake):
+            while not self._closed.is_set():
+                self._woken.clear()
+                if time.monotonic() >= scan_at:
+                    scan_at = time.monotonic() + SCAN_SECONDS
+                    self._attempt(self.scan_once)
+                quiet = self._attempt(self.dispatch_once)
+                if not self.pulse.open_road:
+                    self._closed.wait(_REST_SECONDS)  # Lets the wake-ups of a backlog gather into one pass.
+                self._woken.wait(min(SCAN_SECONDS if quiet is None else quiet, scan_at - time.monotonic()))
+        listener.close()
+        with suppress(TurnkeeperError), self.database.one_write() as connection:
+            workers.leave(connection, self.me.id)
+
+    @staticmethod
+    def _attempt(job: Callable[[], float | None]) -> float | None:
+        try:
+            return job()
+        except (LocksUnavailable, TurnkeeperError) as error:
+            warn("Runs are delayed", error)
+        except Exception:
+            log.exception("The dispatcher failed, and will try again")
+        return None

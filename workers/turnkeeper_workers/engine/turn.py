@@ -1,0 +1,122 @@
+"""What the engine gives a kind of run for one turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, Protocol, TypeVar
+
+from turnkeeper.model import Status
+from turnkeeper.store import inbox, records, turns
+from turnkeeper.store.database import Database
+from turnkeeper.store.inbox import Mail
+from turnkeeper.store.turns import Changes, Claim, Superseded, Ticket
+from turnkeeper_workers.engine import endings
+from turnkeeper_workers.engine.lease import Lease, Leases, Stop
+from turnkeeper_workers.engine.outcomes import Continue, Interrupted, Outcome
+from turnkeeper_workers.engine.patience import patiently
+from turnkeeper_workers.engine.pulse import Pulse
+
+__all__ = ["Changes", "Kind", "Mail", "Stop", "Superseded", "Turn"]
+
+T = TypeVar("T")
+
+
+class Kind(Protocol):
+    """A state machine from a checkpoint to an outcome."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """The names that this worker can run."""
+
+    def step(self, turn: Turn) -> Outcome:
+        """Do one turn. What is left in `turn.changes` is committed with the outcome."""
+
+    def close(self) -> None: ...
+
+
+class Turn:
+    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread."""
+
+    def __init__(self, run: Claim, lease: Lease, leases: Leases, database: Database, pulse: Pulse, worker: str) -> None:
+        self.run = run
+        self.lease = lease
+        self.changes = Changes()
+        self._leases = leases
+        self._database = database
+        self._pulse = pulse
+        self._worker = worker
+        self._writes = run.writes
+
+    def read(self, names: Collection[str]) -> dict[str, str]:
+        return self._query(records.read, names) if names else {}
+
+    def read_prefix(self, prefix: str) -> dict[str, str]:
+        return self._query(records.read_prefix, prefix)
+
+    def inbox(self, after: int) -> list[Mail]:
+        """What had arrived when the turn was claimed, past the number that the checkpoint says was read."""
+        return self._query(inbox.read, after, self.run.mail) if self.run.mail > after else []
+
+    def save(self, changes: Changes) -> None:
+        """Store progress now. Raises `Superseded` if the run was taken over."""
+        self._write(lambda number: turns.save(self._database, self.run, number, changes))
+
+    @property
+    def surely_held(self) -> bool:
+        return self.lease.stopped is None and self._leases.is_fresh(self.lease)
+
+    def confirm(self) -> None:
+        """Before an effect, when the turn is not `surely_held`: ask the database, and stop the lease if it says so."""
+        self._patiently(lambda: self._leases.check([self.lease]))
+
+    def catch_up(self) -> None:
+        """Go on from the writes that a subprocess has made under this claim."""
+        run = self._patiently(lambda: turns.held(self._database, self.run.id, self.run.epoch, self._worker))
+        if run is None:
+            raise Superseded
+        self._writes = run.writes
+
+    def commit(self, outcome: Outcome, *, publish: bool) -> Ticket | None:
+        """End the turn. With `publish`, returns the successor's ticket, which the caller has to send."""
+        run, changes = self.run, self.changes
+        changes.events.extend(self._closing_events(outcome))
+        successor = Ticket(run.id, run.epoch, run.name, run.step + 1, run.queue)
+
+        def write(number: int) -> Ticket | None:
+            continues = isinstance(outcome, Continue)
+            if continues and turns.advance_at_once(self._database, run, number, changes, publish):
+                return successor if publish else None
+            with turns.writing(self._database, run, number, changes) as locked:
+                if locked is None:
+                    return None
+                endings.apply(locked, outcome, mail_seen=run.mail)
+                if publish and continues and locked.status == Status.QUEUED:
+                    locked.set(published_at=locked.now)
+                    return successor
+                return None
+
+        return self._write(write)
+
+    def _closing_events(self, outcome: Outcome) -> list[tuple[str, dict[str, Any]]]:
+        where = {"step": self.run.step, "worker": self._worker}
+        suspended = self._pulse.draining and isinstance(outcome, Continue | Interrupted)
+        finished = [] if isinstance(outcome, Interrupted) else [("turn.finished", where)]
+        return finished + ([("run.suspended", where)] if suspended else [])
+
+    def _write(self, write: Callable[[int], T]) -> T:
+        self._writes += 1
+        try:
+            return self._patiently(lambda: write(self._writes))
+        except Superseded:
+            self.lease.stop(Stop.LOST)
+            raise
+
+    def _query(self, read: Callable[..., T], *args: Any) -> T:
+        def attempt() -> T:
+            with self._database.connect() as connection:
+                return read(connection, self.run.id, *args)
+
+        return self._patiently(attempt)
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        return patiently(action, give_up=lambda: self._pulse.overdue)

@@ -1,0 +1,73 @@
+"""The engine and the dispatcher with no Celery around them, moved by hand. For tests."""
+
+from __future__ import annotations
+
+import secrets
+from collections import deque
+from collections.abc import Iterable
+
+from turnkeeper.settings import Settings
+from turnkeeper.store import runs, workers
+from turnkeeper.store.database import Database
+from turnkeeper.store.turns import Ticket
+from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.agent.kind import Agents
+from turnkeeper_workers.engine.dispatcher import Dispatcher
+from turnkeeper_workers.engine.engine import Engine
+from turnkeeper_workers.engine.isolation import Isolation
+from turnkeeper_workers.engine.lease import Leases
+from turnkeeper_workers.engine.locks import open_locks
+from turnkeeper_workers.engine.loops import Loops
+from turnkeeper_workers.engine.pulse import Pulse
+
+
+class Tickets(deque[Ticket]):
+    def publish(self, tickets: list[Ticket]) -> None:
+        self.extend(tickets)
+
+    def size(self, queue: str) -> int:
+        return sum(ticket.queue == queue for ticket in self)
+
+
+class Stepper:
+    """Unless it is to `remember`, it keeps nothing of a run in memory between turns."""
+
+    def __init__(
+        self, agents: Iterable[AnyAgent | AgentConfig], settings: Settings, *, slots: int = 16, remember: bool = False
+    ) -> None:
+        configs, locks = by_name(agents), open_locks(settings)
+        me = workers.Worker(
+            f"stepper:{secrets.token_hex(3)}", [runs.queue_for("agent", name) for name in configs], slots
+        )
+        self.database, self.pulse, self.tickets = Database(settings), Pulse(), Tickets()
+        self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.pulse, missing_seconds=0)
+        self.engine = Engine(
+            worker=me.id,
+            kinds={"agent": Agents(configs, settings, Loops(), remember=remember)},
+            database=self.database,
+            leases=Leases(self.database, locks, self.pulse),
+            pulse=self.pulse,
+            isolation=Isolation(self.pulse, {}),
+            broker=self.tickets,
+            wake_dispatcher=lambda: None,
+        )
+        self.engine.leases.start()
+
+    def dispatch(self) -> None:
+        self.dispatcher.scan_once()
+        while self.dispatcher.dispatch_once() == 0:
+            pass
+
+    def step(self) -> str | None:
+        """Take the next turn that is due, if there is one."""
+        self.dispatch()
+        return self.engine.take_turn(self.tickets.popleft()) if self.tickets else None
+
+    def run(self) -> None:
+        """Take turns until none is due."""
+        while self.step():
+            pass
+
+    def close(self) -> None:
+        self.engine.close()
+        self.database.close()

@@ -1,0 +1,1 @@
+"""Fits the engine into a Celery worker."""

@@ -1,0 +1,92 @@
+"""Ties the service to the start, the drain and the end of a Celery worker."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from typing import Any
+
+from celery import Celery, bootsteps, signals
+from celery.worker import state
+
+from turnkeeper.errors import StoreUnavailable, TurnkeeperError
+from turnkeeper_workers.engine.locks import open_locks
+from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
+from turnkeeper_workers.worker.reconnecting import Deafness, survive_redis_restarts
+from turnkeeper_workers.worker.service import Service
+
+log = logging.getLogger("turnkeeper")
+
+
+def attach(app: Celery, service: Service) -> None:
+    def declare_queues(instance: Any, **_: Any) -> None:
+        """Before `-Q` and `-X` are applied, so that they can name these."""
+        if instance.app is app:
+            declare(app, service)
+
+    def end(sender: Any, **_: Any) -> None:
+        if sender is None or sender.app is app:
+            service.close()
+
+    class Turnkeeper(bootsteps.StartStopStep):  # type: ignore[misc]
+        requires = ("celery.worker.components:Pool",)
+
+        def __init__(self, worker: Any, **_: Any) -> None:
+            self.queues = _consumed_queues(app, service)
+            self.enabled = bool(self.queues) or START_QUEUE in app.amqp.queues.consume_from
+            if self.enabled:
+                service.begin()
+                _check(service)
+                survive_redis_restarts()
+                signals.worker_shutting_down.connect(self.drain, weak=False)
+
+        def start(self, worker: Any) -> None:
+            service.serve(self.queues, worker.concurrency, Deafness(worker).notice)
+            log.info("Turnkeeper worker %s runs: %s", service.id, ", ".join(service.agents))
+
+        def drain(self, how: str = "Warm", **_: Any) -> None:
+            if not service.pulse.draining:
+                threading.Thread(target=self._hurry_if_cold, name="turnkeeper-drain", daemon=True).start()
+            service.pulse.drain(service.settings.shutdown_seconds if how == "Warm" else 0)
+
+        def close(self, worker: Any) -> None:
+            self.drain()  # A shutdown by remote control sends no signal.
+
+        def _hurry_if_cold(self) -> None:
+            """A second Ctrl-C waits for the pool before it sends its signal."""
+            while state.should_terminate is None:
+                time.sleep(0.2)
+            service.pulse.drain(0)
+
+    app.steps["worker"].add(Turnkeeper)
+    signals.celeryd_init.connect(declare_queues, weak=False)
+    # Not in the step's `stop`, which comes before the pool has drained.
+    signals.worker_shutdown.connect(end, weak=False)
+    signals.worker_process_shutdown.connect(end, weak=False)
+
+
+def declare(app: Celery, service: Service) -> None:
+    for name in (START_QUEUE, *service.queues):
+        if name not in app.amqp.queues:
+            app.amqp.queues.add(queue_named(name))
+
+
+def _consumed_queues(app: Celery, service: Service) -> list[str]:
+    """`-Q turnkeeper` stands for the queues of all this worker's agents, unless one of those is named too."""
+    queues = app.amqp.queues
+    if START_QUEUE in queues.consume_from and not set(service.queues) & set(queues.consume_from):
+        for name in service.queues:
+            queues.select_add(queue_named(name))
+    return [name for name in service.queues if name in queues.consume_from]
+
+
+def _check(service: Service) -> None:
+    """Refuse to start on what waiting cannot mend."""
+    try:
+        open_locks(service.settings)
+        service.database.check_schema()
+    except StoreUnavailable as error:
+        log.warning("%s. The worker starts, and waits for it.", error)
+    except TurnkeeperError as error:
+        raise SystemExit(f"Turnkeeper cannot start: {error}") from None

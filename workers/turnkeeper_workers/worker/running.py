@@ -1,0 +1,64 @@
+"""Starts a Celery worker for the command line."""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from celery.worker import state
+
+from turnkeeper.settings import Settings
+from turnkeeper_workers.sources import Loaded
+from turnkeeper_workers.worker import lifecycle
+from turnkeeper_workers.worker.app import install, new_app, services
+from turnkeeper_workers.worker.service import Service
+
+
+def service_for(loaded: Loaded, sources: list[str], settings: Settings, *, private: bool = False) -> Service:
+    """The source's own app if it has made one for just these agents, or else a new one."""
+    own = [services[app] for app in loaded.apps if services[app].agents.keys() == loaded.agents.keys()]
+    if own and not private:
+        return own[0]
+    service = services[install(new_app(settings, private=private), loaded.agents.values(), settings=settings)]
+    service.sources, service.discover = sources, True
+    return service
+
+
+def work(service: Service, concurrency: int | None, pool: str | None, log_level: str) -> int:
+    """Run until told to stop, and return the exit code."""
+    app = service.app
+    app.set_default()
+    if pool == "prefork":
+        concurrency = concurrency or os.cpu_count()
+    worker = app.Worker(
+        hostname=f"turnkeeper-{os.getpid()}@{socket.gethostname()}",
+        concurrency=concurrency,
+        pool_cls=pool,
+        loglevel=log_level,
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
+
+
+@contextmanager
+def working_in_background(service: Service) -> Iterator[threading.Thread]:
+    """A worker in a thread, which leaves the terminal and the signals to the caller. It drains on the way out."""
+    app = service.app
+    app.set_default()
+    lifecycle.declare(app, service)
+    worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
+    thread = threading.Thread(target=worker.start, name="turnkeeper-worker", daemon=True)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        service.pulse.drain(service.settings.shutdown_seconds)
+        state.should_stop = 0
+        thread.join()
+        state.should_stop = None

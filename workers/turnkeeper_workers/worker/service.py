@@ -1,0 +1,115 @@
+"""The engine's parts for one Celery app, assembled in each process when it first needs them."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import socket
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from celery import Celery
+
+from turnkeeper.errors import StoreUnavailable
+from turnkeeper.settings import Settings
+from turnkeeper.store import notifications, runs, workers
+from turnkeeper.store.database import Database
+from turnkeeper_workers.agent.config import AgentConfig
+from turnkeeper_workers.agent.kind import Agents
+from turnkeeper_workers.engine.dispatcher import Dispatcher
+from turnkeeper_workers.engine.engine import Engine
+from turnkeeper_workers.engine.isolation import Isolation
+from turnkeeper_workers.engine.lease import Leases
+from turnkeeper_workers.engine.locks import open_locks
+from turnkeeper_workers.engine.loops import Loops
+from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.worker import local
+from turnkeeper_workers.worker.broker import CeleryBroker
+
+
+class Service:
+    def __init__(self, app: Celery, agents: Mapping[str, AgentConfig], settings: Settings, sources: list[str]) -> None:
+        self.app = app
+        self.agents = agents
+        self.settings = settings
+        self.sources = sources
+        self.discover = False
+        """Whether the sources are a command's, whose agents are found, or modules that register their own."""
+        self.only: str | None = None
+        """Serve this run and no other."""
+        self.begin()
+
+    def begin(self) -> None:
+        """A worker's identity is new at each start, so that it is never taken for the one that it replaces."""
+        self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
+        self.pulse = Pulse()
+        self._main_pid = os.getpid()
+        self._dispatcher: Dispatcher | None = None
+        self._databases: dict[int, Database] = {}
+        self._engines: dict[int, Engine] = {}
+        self._assembling = threading.Lock()
+
+    @property
+    def queues(self) -> list[str]:
+        return [runs.queue_for("agent", name) for name in self.agents]
+
+    @property
+    def database(self) -> Database:
+        if (pid := os.getpid()) not in self._databases:
+            self._databases.setdefault(pid, Database(self.settings, patient=True))
+        return self._databases[pid]
+
+    @property
+    def engine(self) -> Engine:
+        with self._assembling:
+            if (pid := os.getpid()) not in self._engines:
+                self._engines[pid] = self._assemble()
+            return self._engines[pid]
+
+    def serve(self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None]) -> None:
+        """Start dispatching. Only the main process does."""
+        me = workers.Worker(self.id, queues, slots)
+        locks, broker = open_locks(self.settings), CeleryBroker(self.app)
+        self._dispatcher = Dispatcher(me, self.database, locks, broker, self.pulse, on_scan, self.only)
+        self._dispatcher.start()
+
+    def close(self) -> None:
+        if engine := self._engines.pop(os.getpid(), None):
+            engine.close()
+        if self._dispatcher and os.getpid() == self._main_pid:
+            self._dispatcher.close()
+
+    def _assemble(self) -> Engine:
+        leases = Leases(self.database, open_locks(self.settings), self.pulse)
+        leases.start()
+        unheard = self.app.conf.broker_transport == local.TRANSPORT and os.getpid() != self._main_pid
+        return Engine(
+            worker=self.id,
+            kinds={"agent": Agents(self.agents, self.settings, Loops())},
+            database=self.database,
+            leases=leases,
+            pulse=self.pulse,
+            isolation=Isolation(self.pulse, self._recipe()),
+            broker=None if unheard else CeleryBroker(self.app),
+            wake_dispatcher=self._wake_dispatcher,
+        )
+
+    def _recipe(self) -> dict[str, object]:
+        """What a subprocess needs to be this worker. It goes through a pipe, since it holds passwords."""
+        settings = {
+            name: value.get_secret_value() if hasattr(value, "get_secret_value") else value
+            for name, value in self.settings
+        }
+        settings["home"] = str(self.settings.home)
+        where = {"sources": self.sources, "discover": self.discover, "path": [*map(str, sys.path), str(Path.cwd())]}
+        return {"worker": self.id, "settings": settings, **where}
+
+    def _wake_dispatcher(self) -> None:
+        if self._dispatcher and os.getpid() == self._main_pid and not self.pulse.draining:
+            self._dispatcher.wake()
+        else:
+            with suppress(StoreUnavailable), self.database.connect() as connection:
+                notifications.notify(connection, notifications.WORK)
