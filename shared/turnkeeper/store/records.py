@@ -14,7 +14,7 @@ _OF_RUN = records.c.run_id == sa.bindparam("run_id")
 _NAMED = records.c.name.in_(sa.bindparam("names", expanding=True))
 _READ = sa.select(records.c.name, records.c.body).where(_OF_RUN, _NAMED)
 _READ_RANGE = sa.select(records.c.name, records.c.body).where(
-    _OF_RUN, records.c.name.between(sa.bindparam("first"), sa.bindparam("last"))
+    _OF_RUN, records.c.name >= sa.bindparam("first"), records.c.name <= sa.bindparam("last")
 )
 
 

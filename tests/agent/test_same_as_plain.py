@@ -1,0 +1,142 @@
+"""With nothing kept in memory between turns, and with a crash at any write, a run equals `agent.run()`."""
+
+import asyncio
+import dataclasses
+import itertools
+from collections import Counter
+
+import pytest
+from pydantic_ai import ModelMessagesTypeAdapter
+from pydantic_ai._agent_graph import GraphAgentDeps, GraphAgentState
+from pydantic_ai.capabilities.conformance import CALLS, SCENARIO_RUNS
+from pydantic_ai.tool_manager import ToolManager
+from pydantic_core import to_jsonable_python
+
+from support.cases import CASES, from_calls, observing
+from turnkeeper import Client
+from turnkeeper.model import RunError
+from turnkeeper.store import dispatch
+from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.stepper import Stepper
+
+ALL = CASES | {f"CALLS {name}": from_calls(calls) for name, calls in CALLS.items()}
+ALL |= {name: from_calls(scenario.calls) for name, scenario in SCENARIO_RUNS.items()}
+VARYING = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id", "enqueue_id", "history_digest"}
+
+
+def comparable(value):
+    if isinstance(value, dict):
+        return {key: comparable(item) for key, item in value.items() if key not in VARYING}
+    return [comparable(item) for item in value] if isinstance(value, list) else value
+
+
+def dumped(messages):
+    return comparable(ModelMessagesTypeAdapter.dump_python(messages, mode="json"))
+
+
+def plain(case):
+    try:
+        result = asyncio.run(case.agent.run(case.prompt, **case.options))
+    except Exception as error:
+        return {"error": str(RunError.of(error))}
+    usage = result.usage
+    return {
+        "output": to_jsonable_python(result.output),
+        "messages": dumped(result.all_messages()),
+        "usage": (usage.requests, usage.tool_calls, usage.input_tokens, usage.output_tokens),
+    }
+
+
+def durable(case, settings, remember=False):
+    stepper = Stepper([case.agent], settings, remember=remember)
+    with Client(settings) as client:
+        run = client.start("case", case.prompt, **case.options)
+        stepper.run()
+        stepper.close()
+        if run.refresh().error:
+            print(run.error.traceback)
+            return {"error": str(run.error)}
+        usage = run.usage
+        return {
+            "output": run.output,
+            "messages": dumped(run.messages()),
+            "usage": (usage.requests, usage.tool_calls, usage.input_tokens, usage.output_tokens),
+        }
+
+
+@pytest.mark.parametrize("remember", [False, True])
+@pytest.mark.parametrize("name", ALL)
+def test_a_stepped_run_equals_a_plain_one(name, remember, embedded_settings, tmp_path):
+    expected, actual = ALL[name](tmp_path), ALL[name](tmp_path)
+    outcome = plain(expected)
+
+    assert outcome.get("error", "").partition(":")[0] == expected.error
+    assert durable(actual, embedded_settings, remember) == outcome
+    assert (actual.sent, Counter(actual.effects)) == (expected.sent, Counter(expected.effects))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_losing_the_turn_after_any_write_changes_nothing(name, embedded_settings, tmp_path, monkeypatch):
+    expected = ALL[name](tmp_path)
+    outcome, save = plain(expected), Turn.save
+    for fatal in itertools.count(1):
+        writes = itertools.count(1)
+
+        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
+            save(turn, changes)
+            if next(writes) == fatal:
+                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
+                turn.confirm()
+
+        monkeypatch.setattr(Turn, "save", save_then_lose)
+        actual = ALL[name](tmp_path)
+
+        assert durable(actual, embedded_settings) == outcome, f"after write {fatal}"
+        assert (actual.sent, Counter(actual.effects)) == (expected.sent, Counter(expected.effects))
+        if next(writes) <= fatal:
+            break
+
+
+@pytest.mark.parametrize("name", SCENARIO_RUNS)
+def test_each_scenario_observes_what_it_should(name, embedded_settings, tmp_path):
+    seen, scenario = [], SCENARIO_RUNS[name]
+
+    messages = durable(from_calls(scenario.calls, observing(seen))(tmp_path), embedded_settings)["messages"]
+
+    notes = [part["content"] for message in messages for part in message["parts"] if part["part_kind"] == "user-prompt"]
+    assert (*seen, *(f"message:{note}" for note in notes[1:])) == scenario.observed
+
+
+@pytest.mark.parametrize(
+    ("shape", "known"),
+    [
+        (
+            GraphAgentState,
+            """message_history usage output_retries_used run_step run_id conversation_id user_id conversation_revision
+            conversation_unsaved conversation_deferred_tool_requests conversation_unchecked conversation_saved
+            conversation_merged_tail appended_messages metadata last_max_tokens last_model_request_parameters
+            default_output_modes compactions compaction_requests pending_messages event_stream_buffer
+            mcp_tool_defs_cache""",
+        ),
+        (
+            ToolManager,
+            """toolset root_capability ctx tools failed_tools succeeded_tools availability_refused default_max_retries
+            resolved_capability_ids _tool_concurrency_limiter""",
+        ),
+        (
+            GraphAgentDeps,
+            """user_deps prompt new_message_index resumed_request resumed_request_index model model_selector
+            model_selected_for_step evaluate_model_selector enter_model get_model_settings usage_limits
+            warn_near_request_limit max_output_retries end_strategy get_instructions output_schema output_validators
+            validation_context root_capability capabilities loaded_capability_ids discovered_tool_names
+            established_tool_names may_add_deferred_tools workspace carried_workspace_ref adopted_response
+            accepted_pending native_tools tool_manager tracer instrumentation_settings display_banner agent cancellation
+            in_flight deadline pending_immediate_dispatches event_stream_replacements durable_operations
+            run_capabilities_by_id output_submissions run_submission final_result_reached compaction_only
+            added_compaction_request prepared_output_tool_defs model_id failed_tool_nodes""",
+        ),
+    ],
+)
+def test_pydantic_ai_holds_no_state_that_was_not_considered(shape, known):
+    """If this fails, decide in agent/internals.py whether the new field has to be carried between turns."""
+    assert {field.name for field in dataclasses.fields(shape)} == set(known.split())

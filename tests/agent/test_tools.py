@@ -1,0 +1,197 @@
+"""What tools get from Turnkeeper: deps, keys, state, and sessions that stay open."""
+
+import os
+import signal
+import sys
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from datetime import date
+
+import pytest
+from fastmcp.client.transports import StdioTransport
+from pydantic_ai import Agent, RunContext
+from pydantic_ai.mcp import MCPToolset
+
+from support.scripted import call, script
+from support.stepping import agent_calling, in_background, make_due, take_over
+from support.waiting import event_types, until
+from turnkeeper import InvalidInput, TurnkeeperError
+from turnkeeper_workers import AgentConfig, create_app, current_call
+
+
+@pytest.fixture
+def settings(embedded_settings):
+    return embedded_settings
+
+
+@dataclass
+class Order:
+    id: int
+    due: date = date(2030, 1, 1)
+
+
+class Connection:
+    def __init__(self, order):
+        self.order = order
+
+
+def show_deps(ctx: RunContext) -> str:
+    return repr(getattr(ctx.deps, "order", ctx.deps))
+
+
+def test_deps_arrive_as_the_agents_type(client, make_stepper):
+    good, bad = client.start("agent", "Go", deps=Order(7)), client.start("agent", "Go", deps={"id": "secret"})
+    make_stepper(agent_calling(show_deps, deps_type=Order)).run()
+
+    assert good.result(0) == repr(Order(7))
+    assert "deps are not a valid Order: id:" in bad.refresh().error.message
+    assert "secret" not in bad.error.message
+
+
+def test_deps_that_json_cannot_make_ask_for_a_factory(client, make_stepper):
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(show_deps, deps_type=Connection)).run()
+
+    assert "AgentConfig(agent, deps=make_deps)" in run.refresh().error.message
+
+
+@pytest.mark.parametrize("shape", ["sync", "async", "context", "async context"])
+def test_a_factory_turns_typed_deps_into_real_ones(client, make_stepper, shape):
+    closed = []
+
+    def plain(order: Order):
+        return Connection(order)
+
+    async def awaited(order: Order):
+        return Connection(order)
+
+    @contextmanager
+    def entered(order: Order):
+        yield Connection(order)
+        closed.append(True)
+
+    @asynccontextmanager
+    async def entered_async(order: "Order"):
+        yield Connection(order)
+        closed.append(True)
+
+    factory = {"sync": plain, "async": awaited, "context": entered, "async context": entered_async}[shape]
+    run = client.start("agent", "Go", deps={"id": 7, "due": "2031-02-03"})
+    make_stepper(AgentConfig(agent_calling(show_deps, deps_type=Connection), deps=factory)).run()
+
+    assert run.result(0) == repr(Order(7, date(2031, 2, 3)))
+    assert len(closed) == (2 if "context" in shape else 0)
+
+
+def test_a_start_can_name_a_model_and_its_settings(client, make_stepper):
+    def temperature(ctx: RunContext) -> str:
+        return f"{ctx.model.model_name} at {ctx.model_settings['temperature']}"
+
+    run = client.start("agent", "Go", model="test", model_settings={"temperature": 0.25})
+    make_stepper(agent_calling(temperature)).run()
+
+    assert "test at 0.25" in run.result(0)
+
+
+def test_the_calls_of_a_turn_run_in_parallel(client, stepper, probe):
+    calls = [call(f"{tool}{n}", tool, gate="go") for tool in ("work", "work_in_thread") for n in range(50)]
+    run = client.start("scripted", script(calls))
+    with in_background(stepper.run):
+        until(lambda: len(probe.starts) == 100)
+        probe.open("go")
+
+    assert run.result(0) == "done"
+    assert {note["run_id"] for note in probe.notes("start")} == {run.id}
+
+
+def test_state_changes_once_however_often_a_call_is_attempted(client, stepper, probe):
+    run = client.start("scripted", script([call("a", "count")], [call("b", "count", gate="go")], [call("c", "count")]))
+    with in_background(stepper.run):
+        probe.wait_until(started={"b"})
+        take_over(stepper, run)
+        until(lambda: probe.starts["b"] == 2)
+        probe.open("go")
+
+    assert [message.parts[0].content for message in run.messages()[2::2]] == [1, 2, 3]
+
+
+def test_a_long_state_is_kept_and_keys_can_be_removed(client, make_stepper):
+    def remember():
+        state = current_call().state
+        state.setdefault("notes", []).append("x" * 500)
+        if state.pop("flag", None) is None:
+            state["flag"] = True
+        return [len(state["notes"]), "flag" in state]
+
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(remember, times=4)).run()
+
+    assert run.result(0) == "[4,false]"
+
+
+def test_each_repeat_of_an_unsafe_call_needs_its_own_permission(client, stepper, probe):
+    run = client.start("scripted", script([call("a", "charge", gate="go"), call("b", "charge", gate="go")]))
+
+    def crash_inside(**starts):
+        with in_background(stepper.step):
+            until(lambda: probe.starts == starts)
+            take_over(stepper, run)
+        stepper.run()
+        assert run.refresh().status == "blocked"
+        return [request.id for request in run.waiting_for]
+
+    stepper.engine.isolation.step = stepper.engine._step  # This process cannot be started again.
+    first, second = crash_inside(a=1, b=1)
+    with pytest.raises(InvalidInput, match=f"name one: {first} .*{second}"):
+        run.resume(repeat=True)
+    assert run.resume(result="paid", request=second).status == "blocked"
+    run.resume(repeat=True)
+
+    [third] = crash_inside(a=2, b=1)
+    with pytest.raises(InvalidInput, match="no open request"):
+        run.resume(repeat=True, request=first)
+    run.resume(result=None, request=third)
+    stepper.run()
+
+    assert [part.content for part in run.messages()[2].parts] == [None, "paid"]
+    assert (run.result(0), probe.starts) == ("done", {"a": 2, "b": 1})
+
+
+def test_a_worker_reuses_its_mcp_session_and_replaces_one_that_died(client, make_stepper, tmp_path):
+    server = tmp_path / "server.py"
+    server.write_text(
+        "import os\nfrom fastmcp import FastMCP\nserver = FastMCP('pids')\n"
+        "server.tool(lambda: os.getpid(), name='pid')\nserver.run(show_banner=False)\n"
+    )
+    toolset = MCPToolset(StdioTransport(sys.executable, [str(server)], keep_alive=False))
+    stepper = make_stepper(Agent("test", name="agent", toolsets=[toolset]))
+
+    def pid():
+        run = client.start("agent", "Go")
+        while stepper.step():
+            make_due(stepper)
+        assert run.result(0) and event_types(run).count("run.retrying") <= 1
+        return int(run.messages()[-2].parts[0].content)
+
+    first = pid()
+    assert pid() == first
+    os.kill(first, signal.SIGKILL)
+    assert pid() != first
+
+
+def test_current_call_outside_a_tool_says_so():
+    with pytest.raises(TurnkeeperError, match="only inside a tool"):
+        current_call()
+
+
+@pytest.mark.parametrize(
+    ("agents", "message"),
+    [
+        ([Agent("test")], "has none"),
+        ([Agent("test", name="a"), Agent("test", name="a")], 'Two agents are named "a"'),
+        (["auditor"], "Expected a Pydantic AI Agent"),
+    ],
+)
+def test_agents_that_cannot_be_found_by_name_are_refused(agents, message):
+    with pytest.raises(InvalidInput, match=message):
+        create_app(agents)

@@ -1,0 +1,79 @@
+"""Real workers and commands on one store."""
+
+import json
+import os
+import subprocess
+
+from pytest_celery import CeleryTestWorker
+
+from support.processes import BIN, ROOT, Process
+from support.waiting import until
+from turnkeeper import Client
+from turnkeeper.store import workers
+
+LEASE = 2
+
+
+class Worker(CeleryTestWorker):
+    @property
+    def pid(self):
+        return self.container.popen.pid
+
+    @property
+    def alive(self):
+        return self.container.status == "running"
+
+    def exit_code(self):
+        return self.container.wait()
+
+    def terminate(self):
+        """Send SIGTERM, and wait until the worker has taken it."""
+        self.kill("SIGTERM")
+        until(lambda: "Warm shutdown" in self.logs(), "the warm shutdown")
+
+
+class Fleet:
+    def __init__(self, settings, folder):
+        self.settings, self.folder, self.processes = settings, folder, []
+        self.client = Client(settings)
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("TURNKEEPER_")}
+        self.environment |= {"PYTHONPATH": str(ROOT / "tests"), "TURNKEEPER_LEASE_SECONDS": str(LEASE)}
+        self.environment["TURNKEEPER_HOME"] = str(settings.home)
+        if not settings.embedded:
+            self.environment["TURNKEEPER_DATABASE_URL"] = settings.database_url.get_secret_value()
+            self.environment["TURNKEEPER_REDIS_URL"] = settings.redis_url.get_secret_value()
+
+    def spawn(self, program, *arguments, stdout=None, stdin=subprocess.DEVNULL, **environment):
+        log = self.folder / f"{program}-{len(self.processes)}.log"
+        options = {"env": self.environment | environment, "cwd": self.folder, "stdin": stdin}
+        options |= {"stdout": stdout} if stdout else {}
+        self.processes.append(Process([BIN / program, *arguments], log, **options))
+        return self.processes[-1]
+
+    def start_worker(self, *arguments, source="support.scripted", app=None, wait=True, **environment):
+        command = ("celery", "-A", app, "worker") if app else ("turnkeeper", "worker", source)
+        worker = Worker(self.spawn(*command, *arguments, **environment), app=None)
+        if wait:
+            self.wait_for(worker)
+        return worker
+
+    def wait_for(self, worker):
+        def announced():
+            assert worker.alive, worker.logs()
+            with self.client._database.connect() as connection:
+                return any(f":{worker.pid}:" in each.id for each in workers.alive(connection))
+
+        until(announced, "the worker to start")
+
+    def command(self, *arguments, input=None, **environment):
+        options = {"env": self.environment | environment, "cwd": self.folder, "capture_output": True, "timeout": 90}
+        return subprocess.run([BIN / "turnkeeper", *map(str, arguments)], input=input or "", text=True, **options)
+
+    def json(self, *arguments):
+        return json.loads(self.command(*arguments, "--json").stdout)
+
+    def close(self):
+        for process in self.processes:
+            process.teardown()
+            print(f"--- {process.name}\n{process.logs()[-6000:]}")
+        self.client.close()

@@ -1,0 +1,53 @@
+"""The tools' and the scripted model's own log, and the gates that hold them. It shares nothing with the product."""
+
+import asyncio
+import json
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from support.waiting import until
+
+
+class Probe:
+    def __init__(self, folder=None):
+        self.folder = Path(folder or os.environ["PROBE"])
+
+    def note(self, what, label, **details):
+        with (self.folder / "probe.log").open("a") as log:
+            log.write(
+                json.dumps({"what": what, "label": label, "pid": os.getpid(), "at": time.time(), **details}) + "\n"
+            )
+
+    def notes(self, what):
+        path = self.folder / "probe.log"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [note for note in map(json.loads, lines) if note["what"] == what]
+
+    def count(self, what):
+        return Counter(note["label"] for note in self.notes(what))
+
+    @property
+    def starts(self):
+        return self.count("start")
+
+    @property
+    def requests(self):
+        return self.count("request")
+
+    def wait_until(self, started=(), finished=()):
+        until(lambda: set(started) <= set(self.starts) and set(finished) <= set(self.count("finish")), "the tools")
+
+    def open(self, gate):
+        (self.folder / f"gate-{gate}").touch()
+
+    def is_open(self, gate):
+        return gate is None or (self.folder / f"gate-{gate}").exists()
+
+    def pass_gate(self, gate):
+        until(lambda: self.is_open(gate), f"the gate {gate}", timeout=170)
+
+    async def await_gate(self, gate):
+        while not self.is_open(gate):
+            await asyncio.sleep(0.01)

@@ -1,0 +1,61 @@
+"""Local processes in the shape of the containers that pytest-celery's nodes wrap."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[2]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    def __init__(self, command, log, **options):
+        self.command, self.log, self.options = [str(word) for word in command], log, options
+        self.name = self.id = log.stem
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.popen = subprocess.Popen(self.command, start_new_session=True, **streams | self.options)
+
+    @property
+    def status(self):
+        return "running" if self.popen.poll() is None else "exited"
+
+    def ready(self):
+        return self.status == "running"
+
+    def logs(self):
+        return self.log.read_text(errors="replace")
+
+    def kill(self, signal="SIGKILL"):
+        """SIGKILL and SIGSTOP reach the whole group, as they would a container's. Others reach the main process."""
+        number = _SIGNALS[signal]
+        (os.killpg if signal in ("SIGKILL", "SIGSTOP", "SIGCONT") else os.kill)(self.popen.pid, number)
+        if signal == "SIGKILL":
+            self.wait()
+
+    def wait(self):
+        return self.popen.wait(60)
+
+    def reload(self):
+        self.popen.poll()
+
+    def teardown(self):
+        if self.status == "running":
+            with contextlib.suppress(ProcessLookupError):
+                self.kill()
+
+
+_SIGNALS = signal.Signals

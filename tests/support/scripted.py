@@ -1,0 +1,111 @@
+"""An agent with real tools on a scripted model. The prompt is the script: a list of turns, each a list of calls."""
+
+import asyncio
+import json
+import os
+import signal
+import time
+
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.usage import RequestUsage
+
+from support.probe import Probe
+from turnkeeper_workers import UNSAFE_TO_REPEAT, current_call
+
+
+def script(*turns, name=""):
+    return json.dumps({"turns": turns, "name": name})
+
+
+def call(label, tool="work", **arguments):
+    return {"tool": tool, "arguments": {"label": label, **arguments}}
+
+
+def model(**behaviour):
+    """In a turn: the model waits at a `gate`, or answers with an HTTP `status` its first few `times`."""
+    return {"model": behaviour}
+
+
+async def respond(messages, info):
+    probe = Probe()
+    plan = json.loads(next(part.content for part in messages[0].parts if part.part_kind == "user-prompt"))
+    number = 1 + sum(isinstance(message, ModelResponse) for message in messages)
+    label = f"{plan['name']}{number}"
+    probe.note("request", label)
+    turn = plan["turns"][number - 1] if number <= len(plan["turns"]) else []
+    for behaviour in (each["model"] for each in turn if "model" in each):
+        await probe.await_gate(behaviour.get("gate"))
+        if "status" in behaviour and probe.requests[label] <= behaviour.get("times", 1):
+            raise ModelHTTPError(
+                behaviour["status"], "scripted", behaviour.get("body"), headers=behaviour.get("headers")
+            )
+    # Every turn reuses the same ids, as some providers do.
+    calls = [each for each in turn if "tool" in each]
+    parts = [ToolCallPart(each["tool"], each["arguments"], f"call_{place}") for place, each in enumerate(calls)]
+    return ModelResponse(parts or [TextPart("done")], usage=RequestUsage(input_tokens=100, output_tokens=10))
+
+
+agent = Agent(FunctionModel(respond, model_name="scripted"), name="scripted")
+
+
+def begin(label):
+    Probe().note("start", label, key=current_call().idempotency_key, run_id=current_call().run_id)
+
+
+def finish(label):
+    Probe().note("finish", label)
+    return f"{label} ok"
+
+
+@agent.tool_plain
+async def work(label: str, gate: str | None = None, seconds: float = 0) -> str:
+    begin(label)
+    await asyncio.sleep(seconds)
+    await Probe().await_gate(gate)
+    return finish(label)
+
+
+def work_in_thread(label: str, gate: str | None = None, seconds: float = 0) -> str:
+    begin(label)
+    time.sleep(seconds)
+    Probe().pass_gate(gate)
+    return finish(label)
+
+
+agent.tool_plain(work_in_thread)
+agent.tool_plain(name="charge", metadata=UNSAFE_TO_REPEAT)(work)
+agent.tool_plain(name="step_by_step", sequential=True)(work)
+
+
+@agent.tool_plain
+async def block_the_loop(label: str, gate: str) -> str:
+    return work_in_thread(label, gate)
+
+
+@agent.tool_plain
+async def fail(label: str, unless: str, after: str | None = None, message: str = "the disk is on fire") -> str:
+    begin(label)
+    while after and after not in Probe().starts:
+        await asyncio.sleep(0.01)
+    if not Probe().is_open(unless):
+        raise OSError(message)
+    return finish(label)
+
+
+@agent.tool_plain
+async def kill_the_process(label: str, gate: str | None = None, times: int = 1000) -> str:
+    begin(label)
+    await Probe().await_gate(gate)
+    if Probe().starts[label] <= times:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return finish(label)
+
+
+@agent.tool_plain
+async def count(label: str, gate: str | None = None) -> int:
+    state = current_call().state
+    state["count"] = state.get("count", 0) + 1
+    await work(label, gate)
+    return state["count"]

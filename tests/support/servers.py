@@ -1,0 +1,93 @@
+"""PostgreSQL and Redis on loopback. `ops/test` puts their programs on the PATH."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+from support.processes import Process, free_port
+from support.waiting import until
+
+
+def program(name):
+    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    assert found, f"{name} is not installed. Run the tests with ops/test, which installs it."
+    return found
+
+
+class Server(Process):
+    def start(self):
+        super().start()
+        until(self._answers, f"{self.name} to answer")
+
+    def stop(self, signal):
+        self.kill(signal)
+        self.wait()
+
+    def revive(self):
+        if self.status != "running":
+            self.start()
+
+    def _answers(self):
+        assert self.status == "running", self.logs()
+        try:
+            self.ping()
+        except (psycopg.OperationalError, redis.ConnectionError):
+            return False
+        return True
+
+
+class Postgres(Server):
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="turnkeeper-pg-")), free_port()
+        options = {"cwd": self.folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        data = self.folder / "data"
+        create = [program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run(create, check=True, capture_output=True, **options)
+        command = [program("postgres"), "-D", data, "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+        super().__init__(command, self.folder / "postgres.log", **options)
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres:not-a-real-password@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def ping(self):
+        self.execute("SELECT 1")
+
+    def new_database(self):
+        self.execute(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        return self.url(name)
+
+    def crash(self):
+        self.stop("SIGQUIT")  # An immediate shutdown: the next start has to recover from the log.
+
+    def teardown(self):
+        if self.status == "running":
+            self.crash()
+        shutil.rmtree(self.folder)
+
+
+class Redis(Server):
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url, retry=None)
+        self.celeryconfig = {"url": self.url, "host_url": self.url}
+        command = [program("redis-server"), "--port", self.port, "--bind", "127.0.0.1", "--save", "", "--dir", folder]
+        super().__init__(command, folder / "redis.log")
+
+    def ping(self):
+        self.client.ping()

@@ -1,0 +1,43 @@
+"""Helpers for tests that move the engine by hand."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+from turnkeeper.store import dispatch, turns
+from turnkeeper.store.columns import now
+from turnkeeper.store.tables import runs
+
+
+@contextmanager
+def in_background(work):
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
+        yield future
+        future.result(60)
+
+
+def make_due(stepper):
+    """Let the time pass that waiting runs wait for."""
+    with stepper.database.transaction() as connection:
+        connection.execute(sa.update(runs).where(runs.c.due_at.is_not(None)).values(due_at=now(-1)))
+
+
+def take_over(stepper, run):
+    """What the dispatcher does when a lease has run out."""
+    epoch, _ = turns.standing(stepper.database, [run.id])[run.id]
+    assert dispatch.take_over(stepper.database, run.id, epoch)
+
+
+def agent_calling(tool, times=1, **options):
+    """An agent named `agent`, whose scripted model calls one tool and then answers with what that returned."""
+
+    def respond(messages, info):
+        if len(messages) < 2 * times:
+            return ModelResponse([ToolCallPart(info.function_tools[0].name, {})])
+        return ModelResponse([TextPart(messages[-1].parts[0].model_response_str())])
+
+    return Agent(FunctionModel(respond, model_name="scripted"), name="agent", tools=[tool], **options)
