@@ -29,14 +29,17 @@ def dumps(data: Any) -> str:
 def plain(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
     """A value as dicts, lists and scalars. `what` names it in the error."""
     try:
-        return adapter.dump_python(value, mode="json", by_alias=True)
-    except ValueError as error:
+        try:
+            return adapter.dump_python(value, mode="json", by_alias=True)
+        except (UnicodeEncodeError, PydanticSerializationError):  # Pydantic refuses a lone surrogate in a key.
+            return _ANY.dump_python(_without_surrogates(adapter.dump_python(value, by_alias=True)), mode="json")
+    except (ValueError, RecursionError) as error:
         raise UnstorableValue(
             f"{what} cannot be stored: {error}. Use JSON values, dataclasses or Pydantic models."
         ) from None
 
 
-def checked(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
+def checked(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, spare: int = 0) -> Any:
     """Like `plain`, for a value that comes from outside and must be within the limits."""
     data = plain(value, what, adapter)
     if (size := len(dumps(data).encode())) > MAX_BYTES:
@@ -44,7 +47,7 @@ def checked(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
             f"{what} is {size / 2**20:.1f} MiB as JSON, and the limit is {MAX_BYTES // 2**20} MiB. "
             "Keep the data elsewhere and pass a reference to it."
         )
-    check_depth(data, what)
+    check_depth(data, what, spare)
     return data
 
 

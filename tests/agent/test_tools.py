@@ -13,8 +13,8 @@ from pydantic_ai import Agent, RunContext
 from pydantic_ai.mcp import MCPToolset
 
 from support.scripted import call, script
-from support.stepping import agent_calling, in_background, make_due, take_over
-from support.waiting import event_types, until
+from support.stepping import agent_calling, in_background, take_over
+from support.waiting import until
 from turnkeeper import InvalidInput, TurnkeeperError
 from turnkeeper_workers import AgentConfig, create_app, current_call
 
@@ -168,9 +168,8 @@ def test_a_worker_reuses_its_mcp_session_and_replaces_one_that_died(client, make
 
     def pid():
         run = client.start("agent", "Go")
-        while stepper.step():
-            make_due(stepper)
-        assert run.result(0) and event_types(run).count("run.retrying") <= 1
+        stepper.run()
+        assert run.result(0) and run.turns == 2
         return int(run.messages()[-2].parts[0].content)
 
     first = pid()

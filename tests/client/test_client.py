@@ -206,7 +206,7 @@ def test_the_home_is_the_nearest_one_above_and_ignores_itself(tmp_path, monkeypa
 
 
 def test_client_commands_load_no_agent_or_worker_code(tmp_path):
-    code = "import sys, turnkeeper, turnkeeper_ops.cli; turnkeeper.Client().start('a', 'Go').refresh(); print(*sys.modules)"
+    code = "import sys, turnkeeper as t, turnkeeper_ops.cli; t.Client().start('a', 'Go').refresh(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
 
     assert not {"pydantic_ai", "celery", "kombu", "redis", "turnkeeper_workers"} & set(loaded.stdout.split())

@@ -130,7 +130,11 @@ def test_a_run_waits_for_a_worker_that_has_its_agent(fleet):
 
 def test_install_changes_no_setting_and_no_task_of_the_host():
     app = Celery("shop", broker="memory://", set_as_current=False)
-    task = app.task(name="shop.add")(lambda: None)
+
+    @app.task(name="shop.add")
+    def task():
+        pass
+
     before = dict(app.conf), task.acks_late, task.time_limit
 
     install(app, agents=[agent])

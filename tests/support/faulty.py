@@ -1,4 +1,4 @@
-"""The scripted agent, in a worker with a fault. FAULT is `twice`, or `before:` or `after:` a boundary and its number."""
+"""The scripted agent in a faulty worker. FAULT is `twice`, or `before:` or `after:` a boundary and its number."""
 
 import os
 import signal

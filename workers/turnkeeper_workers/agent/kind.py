@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from turnkeeper.settings import Settings
 from turnkeeper_workers.agent.config import AgentConfig
-from turnkeeper_workers.agent.sessions import Sessions, has_sessions
+from turnkeeper_workers.agent.sessions import Sessions, opening_toolsets
 from turnkeeper_workers.agent.turn import AgentTurn, Memory
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.loops import Loops
@@ -39,7 +39,7 @@ class Agents:
         config = self._configs[turn.run.name]
         memory = self._memories.take(turn.run.id) or Memory(turn.read(["input"])["input"])
         loop = self._loops.pick()
-        if loop is not self._loops.home and has_sessions(config.agent):
+        if loop is not self._loops.home and opening_toolsets(config.agent):
             loop = self._loops.home  # An open session cannot move.
         outcome = AgentTurn(turn, config, self._settings, memory, Bridge(loop), self._sessions).play(
             self._loops.threads

@@ -22,7 +22,9 @@ def of_value(value: Any, what: str) -> dict[str, Any]:
     if isinstance(value, str):
         return {"ending": "returned", "value": checked(value, what)}
     # Files inside a result are recognised again only by the record that `ToolReturn` keeps of them.
-    [data] = checked([value if isinstance(value, ToolReturn) else ToolReturn(value)], what, adapter(ToolReturn))
+    [data] = checked(
+        [value if isinstance(value, ToolReturn) else ToolReturn(value)], what, adapter(ToolReturn), spare=2
+    )
     return {"ending": "returned", "wrapped": data, "unwrap": not isinstance(value, ToolReturn)}
 
 

@@ -13,11 +13,15 @@ from pydantic_ai import AbstractToolset
 from turnkeeper.redaction import redact
 from turnkeeper_workers.agent.config import AnyAgent
 
+_CLOSING_LOOKS = 200
+_METHOD_NOT_FOUND = -32601
+
 log = logging.getLogger("turnkeeper")
 
 
 @dataclass
 class _Session:
+    toolsets: list[Any]
     opened: asyncio.Event = field(default_factory=asyncio.Event)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -29,21 +33,22 @@ class Sessions:
         self._home = home
         self._open: dict[int, _Session] = {}
         self._keepers: set[asyncio.Task[None]] = set()
+        self._dying: list[Any] = []
 
     async def hold(self, agent: AnyAgent) -> None:
         if asyncio.get_running_loop() is not self._home:
             return
+        if (session := self._open.get(id(agent))) and await _has_died(session) and not session.closing.is_set():
+            # Agents can share a toolset, which reconnects only once nobody holds it.
+            for key in [key for key, each in self._open.items() if each.toolsets]:
+                self._open.pop(key).closing.set()
+            self._dying = session.toolsets
         if (session := self._open.get(id(agent))) is None:
-            session = self._open[id(agent)] = _Session()
+            session = self._open[id(agent)] = _Session(opening_toolsets(agent))
             keeper = asyncio.create_task(self._keep(agent, session), context=contextvars.Context())
             self._keepers.add(keeper)
             keeper.add_done_callback(self._keepers.discard)
         await session.opened.wait()
-
-    def reopen(self, agent: AnyAgent) -> None:
-        """Let go of a session that may have broken. It closes when the turns that use it have ended."""
-        if asyncio.get_running_loop() is self._home and has_sessions(agent) and id(agent) in self._open:
-            self._open.pop(id(agent)).closing.set()
 
     async def close(self) -> None:
         for session in self._open.values():
@@ -52,6 +57,11 @@ class Sessions:
 
     async def _keep(self, agent: AnyAgent, session: _Session) -> None:
         try:
+            for _ in range(_CLOSING_LOOKS if session.toolsets else 0):
+                if not any(getattr(toolset, "is_running", False) for toolset in self._dying):
+                    break
+                await asyncio.sleep(0.05)
+            self._dying = []
             async with agent:
                 session.opened.set()
                 await session.closing.wait()
@@ -64,9 +74,23 @@ class Sessions:
                 del self._open[id(agent)]
 
 
-def has_sessions(agent: AnyAgent) -> bool:
-    """Whether a toolset of the agent opens something, as an MCP server's does."""
+def opening_toolsets(agent: AnyAgent) -> list[Any]:
+    """The toolsets that open something, as an MCP server's does."""
     leaves: list[AbstractToolset[Any]] = []
     for toolset in agent.toolsets:
         toolset.apply(leaves.append)
-    return any(type(leaf).__aenter__ is not AbstractToolset.__aenter__ for leaf in leaves)
+    return [leaf for leaf in leaves if type(leaf).__aenter__ is not AbstractToolset.__aenter__]
+
+
+async def _has_died(session: _Session) -> bool:
+    """An MCP client says that it is connected even after its server has gone. A server that is busy is alive."""
+    for toolset in session.toolsets if session.opened.is_set() else ():
+        if getattr(toolset, "is_running", False) and hasattr(toolset, "client"):
+            try:
+                await asyncio.wait_for(toolset.client.ping(), 1)
+            except TimeoutError:
+                continue
+            except Exception as error:
+                if getattr(getattr(error, "error", None), "code", None) != _METHOD_NOT_FOUND:
+                    return True
+    return False

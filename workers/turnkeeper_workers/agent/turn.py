@@ -33,7 +33,7 @@ from turnkeeper_workers.agent.history import History
 from turnkeeper_workers.agent.journal import Journal
 from turnkeeper_workers.agent.sessions import Sessions
 from turnkeeper_workers.engine.bridge import Bridge
-from turnkeeper_workers.engine.outcomes import Complete, Continue, Fail, Interrupted, Outcome
+from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, Outcome
 from turnkeeper_workers.engine.threads import Threads
 from turnkeeper_workers.engine.turn import Changes, Turn
 
@@ -102,13 +102,11 @@ class AgentTurn:
 
     def _outcome(self, task: asyncio.Task[Outcome]) -> Outcome:
         try:
-            outcome = task.result()
+            return task.result()
         except BaseException as error:
             if self._halted or self._turn.lease.stopped:
                 return self._halted or Interrupted()
-            if isinstance(outcome := failures.outcome_of(error, self._max_retries), Fail):
-                self._sessions.reopen(self._config.agent)
-        return outcome
+            return failures.outcome_of(error, self._max_retries)
 
     async def _advance(self) -> Outcome:
         agent = self._config.agent

@@ -68,8 +68,7 @@ def attach(app: Celery, service: Service) -> None:
 
 def declare(app: Celery, service: Service) -> None:
     for name in (START_QUEUE, *service.queues):
-        if name not in app.amqp.queues:
-            app.amqp.queues.add(queue_named(name))
+        app.amqp.queues.select_add(queue_named(name))
 
 
 def _consumed_queues(app: Celery, service: Service) -> list[str]:

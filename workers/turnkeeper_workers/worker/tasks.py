@@ -10,7 +10,7 @@ from celery import Celery
 from celery.exceptions import Reject
 
 from turnkeeper import starts
-from turnkeeper.errors import InvalidInput, StoreUnavailable
+from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import runs
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import patiently
@@ -47,7 +47,6 @@ def register(app: Celery, service: Service) -> None:
         bind=True,
         queue=START_QUEUE,
         reject_on_worker_lost=True,
-        throws=(InvalidInput,),
         **_OPTIONS,
     )
 
