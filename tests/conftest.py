@@ -9,7 +9,7 @@ from support.probe import Probe
 from support.scripted import agent
 from support.servers import Postgres, Redis
 from turnkeeper import Client, Settings
-from turnkeeper_workers.stepper import Stepper
+from turnkeeper_workers.testing.stepper import Stepper
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -10,7 +10,7 @@ import redis
 
 from turnkeeper import Settings, StoreUnavailable
 from turnkeeper.redaction import redact
-from turnkeeper.store import health, schema, workers
+from turnkeeper.store import health, hooks, schema, workers
 from turnkeeper.store.database import Database
 
 
@@ -38,7 +38,11 @@ def _database(database: Database) -> Iterator[Finding]:
         yield Finding("ok", "database", f"{database} answers.")
         for name in health.durability_turned_off(connection):
             yield Finding("problem", "database", f"{name} is off, so a crash can lose stored results.", "Turn it on.")
-        if found == 0:
+        if found == 0 and not health.can_create_tables(connection):
+            yield Finding(
+                "problem", "schema", "The role may not create tables.", "GRANT CREATE ON SCHEMA public to it."
+            )
+        elif found == 0:
             yield Finding("ok", "schema", "The database is fresh, and sets itself up at its first use.")
         elif found > schema.HEAD:
             yield Finding(
@@ -53,6 +57,9 @@ def _database(database: Database) -> Iterator[Finding]:
             alive = workers.alive(connection)
             served = workers.slots_by_queue(alive)
             yield Finding("ok", "workers", f"{len(alive)} alive, with {sum(each.slots for each in alive)} slots.")
+            for task, count in hooks.overdue(connection):
+                detail = f"{count} calls of the hook {task} have not succeeded."
+                yield Finding("problem", "hooks", detail, "Start a worker that has the task, or see why it fails.")
             for queue, name, count in health.queued_by_name(connection):
                 if queue not in served:
                     detail = f'No worker has "{name}", and {count} of its runs are queued.'

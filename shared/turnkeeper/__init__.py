@@ -1,7 +1,7 @@
 """What an application imports to start and steer runs. Whatever is not exported here is private."""
 
-from turnkeeper.async_client import AsyncClient, AsyncRun
-from turnkeeper.client import Client, Run
+from turnkeeper.async_client import AsyncClient
+from turnkeeper.client import Client
 from turnkeeper.errors import (
     InvalidInput,
     KeyConflict,
@@ -15,6 +15,7 @@ from turnkeeper.errors import (
     TurnkeeperError,
     WrongStatus,
 )
+from turnkeeper.handles import AsyncRun, Run
 from turnkeeper.model import Event, RunInfo, Status
 from turnkeeper.settings import Settings
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from pydantic import PrivateAttr
-
 from turnkeeper import starts, waiting
-from turnkeeper.client import NO_RESULT, Client
-from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.budget import Budget
+from turnkeeper.client import Client
+from turnkeeper.handles import AsyncRun
+from turnkeeper.model import Event, Limit, RunInfo
 from turnkeeper.settings import Settings
+from turnkeeper.store.filters import Filter
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
@@ -57,17 +58,9 @@ class AsyncClient:
         return await self._run(self._sync.get, run_id)
 
     async def list(
-        self,
-        *,
-        status: Status | str | None = None,
-        name: str | None = None,
-        tenant: str | None = None,
-        before: str | None = None,
-        limit: int = 50,
+        self, *, before: str | None = None, limit: int = 50, **wanted: Unpack[Filter]
     ) -> builtins.list[AsyncRun]:
-        found = await asyncio.to_thread(
-            self._sync.list, status=status, name=name, tenant=tenant, before=before, limit=limit
-        )
+        found = await asyncio.to_thread(lambda: self._sync.list(before=before, limit=limit, **wanted))
         return [self._handle(run) for run in found]
 
     async def wait(self, run_id: str, timeout: float | None = None) -> AsyncRun:
@@ -93,19 +86,57 @@ class AsyncClient:
     async def messages(self, run_id: str) -> builtins.list[ModelMessage]:
         return await asyncio.to_thread(self._sync.messages, run_id)
 
-    async def cancel(self, run_id: str) -> AsyncRun:
-        return await self._run(self._sync.cancel, run_id)
+    async def cancel(self, run_id: str) -> builtins.list[str]:
+        return await asyncio.to_thread(self._sync.cancel, run_id)
 
     async def pause(self, run_id: str) -> AsyncRun:
         return await self._run(self._sync.pause, run_id)
 
-    async def resume(
-        self, run_id: str, *, result: Any = NO_RESULT, repeat: bool = False, request: str | None = None
-    ) -> AsyncRun:
-        return await self._run(self._sync.resume, run_id, result=result, repeat=repeat, request=request)
+    async def resume(self, run_id: str, *, budget: Budget | None = None) -> AsyncRun:
+        return await self._run(self._sync.resume, run_id, budget=budget)
 
     async def retry(self, run_id: str) -> AsyncRun:
         return await self._run(self._sync.retry, run_id)
+
+    async def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        return await asyncio.to_thread(lambda: self._sync.cancel_all(**wanted))
+
+    async def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        return await asyncio.to_thread(lambda: self._sync.retry_all(**wanted))
+
+    async def approve(
+        self, run_id: str, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> AsyncRun:
+        return await self._run(self._sync.approve, run_id, request=request, args=args, by=by)
+
+    async def deny(
+        self, run_id: str, reason: str | None = None, *, request: str | None = None, by: str | None = None
+    ) -> AsyncRun:
+        return await self._run(self._sync.deny, run_id, reason, request=request, by=by)
+
+    async def supply(self, run_id: str, result: Any, *, request: str | None = None, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.supply, run_id, result, request=request, by=by)
+
+    async def send(self, run_id: str, text: str | None = None, *, end: bool = False, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.send, run_id, text, end=end, by=by)
+
+    async def follow_up(
+        self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None
+    ) -> AsyncRun:
+        return await self._run(self._sync.follow_up, run_id, prompt, model=model, key=key)
+
+    async def fork(
+        self, run_id: str, turn: int, prompt: starts.Prompt = None, *, model: str | None = None, key: str | None = None
+    ) -> AsyncRun:
+        return await self._run(self._sync.fork, run_id, turn, prompt, model=model, key=key)
+
+    async def set_limit(
+        self, subject: str, *, concurrency: int | None = None, rate: str | None = None, hours: str | None = None
+    ) -> None:
+        await asyncio.to_thread(self._sync.set_limit, subject, concurrency=concurrency, rate=rate, hours=hours)
+
+    async def limits(self) -> builtins.list[Limit]:
+        return await asyncio.to_thread(self._sync.limits)
 
     async def _run(self, method: Callable[..., RunInfo], *args: Any, **kwargs: Any) -> AsyncRun:
         return self._handle(await asyncio.to_thread(method, *args, **kwargs))
@@ -131,36 +162,3 @@ async def _until(woken: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), seconds)
     woken.clear()
-
-
-class AsyncRun(RunInfo):
-    """The same fields and methods as `Run`, to be awaited."""
-
-    _client: AsyncClient = PrivateAttr()
-
-    async def refresh(self) -> Self:
-        return self._become(await self._client.get(self.id))
-
-    async def wait(self, timeout: float | None = None) -> Self:
-        return self._become(await self._client.wait(self.id, timeout))
-
-    async def result(self, timeout: float | None = None, *, output_type: Any = Any) -> Any:
-        return waiting.output_of(await self.wait(timeout), output_type)
-
-    def events(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
-        return self._client.events(self.id, after=after, follow=follow)
-
-    async def messages(self) -> list[ModelMessage]:
-        return await self._client.messages(self.id)
-
-    async def cancel(self) -> Self:
-        return self._become(await self._client.cancel(self.id))
-
-    async def pause(self) -> Self:
-        return self._become(await self._client.pause(self.id))
-
-    async def resume(self, *, result: Any = NO_RESULT, repeat: bool = False, request: str | None = None) -> Self:
-        return self._become(await self._client.resume(self.id, result=result, repeat=repeat, request=request))
-
-    async def retry(self) -> Self:
-        return self._become(await self._client.retry(self.id))

@@ -3,26 +3,49 @@
 from __future__ import annotations
 
 import builtins
+import os
 import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from pydantic import PrivateAttr
+import sqlalchemy as sa
 
 from turnkeeper import starts, transcript, waiting
+from turnkeeper.budget import Budget
+from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
-from turnkeeper.errors import InvalidInput
-from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.errors import InvalidInput, WrongStatus
+from turnkeeper.handles import Run
+from turnkeeper.model import Event, Limit, RunInfo, Status
 from turnkeeper.settings import Settings
-from turnkeeper.store import controls, notifications, records, runs, sessions
+from turnkeeper.starts import parse_id
+from turnkeeper.store import budgets, controls, forks, limits, notifications, records, runs, sessions, tables, trees
 from turnkeeper.store.database import Database
+from turnkeeper.store.filters import Filter, conditions
 from turnkeeper.store.transitions import LockedRun, locked
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
 
-NO_RESULT: Any = object()
+
+def _release(changes: notifications.Listener, database: Database) -> None:
+    changes.close()
+    database.close()
+
+
+def _who(by: str | None) -> str:
+    """Who decided: by default, this process's user."""
+    return starts.check_label("by", by) or os.environ.get("USER") or f"uid {os.getuid()}"
+
+
+def _text(text: str | None, what: str) -> str | None:
+    if not isinstance(text, str | None):
+        raise InvalidInput(f"{what} must be a string, not a {type(text).__name__}.")
+    checked(text, what)
+    return text
 
 
 class Client:
@@ -31,6 +54,8 @@ class Client:
     def __init__(self, settings: Settings | None = None) -> None:
         self._database = Database(settings or Settings())
         self._changes = notifications.Listener(self._database, notifications.RUNS)
+        # A client that is dropped without `close` must not keep its thread and its connections.
+        self._release = weakref.finalize(self, _release, self._changes, self._database)
 
     def __enter__(self) -> Self:
         return self
@@ -39,8 +64,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._changes.close()
-        self._database.close()
+        self._release()
 
     def start(
         self,
@@ -60,26 +84,14 @@ class Client:
 
     def get(self, run_id: str) -> Run:
         with self._database.connect() as connection:
-            return self._handle(runs.get(connection, runs.parse_id(run_id)))
+            return self._handle(runs.get(connection, parse_id(run_id)))
 
-    def list(
-        self,
-        *,
-        status: Status | str | None = None,
-        name: str | None = None,
-        tenant: str | None = None,
-        before: str | None = None,
-        limit: int = 50,
-    ) -> builtins.list[Run]:
+    def list(self, *, before: str | None = None, limit: int = 50, **wanted: Unpack[Filter]) -> builtins.list[Run]:
         """The newest runs first. For the next page, pass the last one's id as `before`."""
-        if status is not None and status not in tuple(Status):
-            raise InvalidInput(f"{status!r:.80} is not a status. Use one of: {', '.join(Status)}.")
         if not 1 <= limit <= 10_000:
             raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
-        wanted = {"status": status, "name": starts.check_label("name", name)}
-        wanted["tenant"] = starts.check_label("tenant", tenant)
         with self._database.connect() as connection:
-            found = runs.find(connection, wanted, before and runs.parse_id(before), limit)
+            found = runs.find(connection, conditions(wanted), before and parse_id(before), limit)
         return [self._handle(run) for run in found]
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -109,39 +121,108 @@ class Client:
         """The transcript so far, as Pydantic AI's `all_messages()` would give it."""
         from pydantic_ai import ModelMessagesTypeAdapter
 
-        run_id = runs.parse_id(run_id)
+        run_id = parse_id(run_id)
         with self._database.connect() as connection:
             stored = transcript.read_all(runs.checkpoint(connection, run_id), partial(records.read, connection, run_id))
         return ModelMessagesTypeAdapter.validate_json(dumps(stored))
 
-    def cancel(self, run_id: str) -> Run:
-        """End the run. If a turn is in flight, the run ends once that has been stopped."""
-        return self._control(run_id, controls.cancel)
+    def cancel(self, run_id: str) -> builtins.list[str]:
+        """End the run and its descendants, and return their ids. A turn in flight is stopped first."""
+        with self._database.transaction() as connection, locked(connection, parse_id(run_id)) as run:
+            return trees.cancel(run)
 
     def pause(self, run_id: str) -> Run:
         """Let the turn in flight finish, and start no other until `resume`."""
         return self._control(run_id, controls.pause)
 
-    def resume(self, run_id: str, *, result: Any = NO_RESULT, repeat: bool = False, request: str | None = None) -> Run:
-        """Let a paused or blocked run go on.
+    def resume(self, run_id: str, *, budget: Budget | None = None) -> Run:
+        """Let a paused or blocked run go on. `budget` sets the measures that it names, and None lifts one."""
+        amounts = parse_budget(budget or {})
 
-        For a run blocked on a tool that is unsafe to repeat, give the call's `result`, or allow the `repeat`.
-        """
-        if result is not NO_RESULT and repeat:
-            raise InvalidInput("Give the call's result or allow its repeat, not both.")
-        if result is not NO_RESULT:
-            value = checked(result, "The result")
-            return self._control(run_id, lambda run: controls.answer(run, request, "result", result=value))
-        if repeat:
-            return self._control(run_id, lambda run: controls.answer(run, request, "repeat"))
-        return self._control(run_id, controls.resume)
+        def resume(run: LockedRun) -> None:
+            if amounts:
+                budgets.change(run, amounts)
+            if not amounts or run.status == Status.PAUSED:
+                controls.resume(run)
+
+        return self._control(run_id, resume)
 
     def retry(self, run_id: str) -> Run:
         """Go on from the turn at which the run failed or was cancelled. Its finished calls are not repeated."""
         return self._control(run_id, controls.retry)
 
+    def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        """Cancel every live run that `list` would find. Returns the ids of all that this ended."""
+        ended = (self.cancel(run_id) for run_id in self._ids(wanted, tables.runs.c.ended_at.is_(None)))
+        return builtins.list(dict.fromkeys(run_id for tree in ended for run_id in tree))
+
+    def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        """Retry every run that `list` would find: the failed ones, unless `status` says cancelled. Returns their ids.
+
+        Children whose failure was reported to their parents are passed over, unless `parent_id` names those.
+        """
+        own_fate = sa.true() if wanted.get("parent_id") else tables.runs.c.parent_id.is_(None) | tables.runs.c.detached
+        retried = []
+        for run_id in self._ids(wanted | {"status": wanted.get("status") or Status.FAILED}, own_fate):
+            with suppress(WrongStatus):
+                retried.append(self.retry(run_id).id)
+        return retried
+
+    def approve(
+        self, run_id: str, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> Run:
+        """Let a call run, with other arguments if `args` gives them. `request` is needed only if several are open."""
+        if not isinstance(args, Mapping | None):
+            raise InvalidInput(f"args must be all of the call's arguments by name, not a {type(args).__name__}.")
+        return self._answer(run_id, request, "approved", by, args=checked(args, "args"))
+
+    def deny(self, run_id: str, reason: str | None = None, *, request: str | None = None, by: str | None = None) -> Run:
+        """Refuse a call. The model is told the reason."""
+        return self._answer(run_id, request, "denied", by, reason=_text(reason, "The reason"))
+
+    def supply(self, run_id: str, result: Any, *, request: str | None = None, by: str | None = None) -> Run:
+        """Give the result of a call that was made outside the run."""
+        return self._answer(run_id, request, "supplied", by, result=checked(result, "The result"))
+
+    def send(self, run_id: str, text: str | None = None, *, end: bool = False, by: str | None = None) -> Run:
+        """Steer the run at its next turn, or answer its wait for a message. `end` makes this a chat's last message."""
+        if not (_text(text, "The message") or end):
+            raise InvalidInput("The message is empty. Give a text, or `end` to end a chat.")
+        return self._control(run_id, lambda run: controls.send(run, text or None, end, _who(by)))
+
+    def follow_up(self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None) -> Run:
+        """Continue a completed run's conversation, as a new run."""
+        with self._database.transaction() as connection:
+            return self._handle(forks.fork(connection, parse_id(run_id), None, prompt, model, key))
+
+    def fork(
+        self, run_id: str, turn: int, prompt: starts.Prompt = None, *, model: str | None = None, key: str | None = None
+    ) -> Run:
+        """A new run with this one's first `turn` turns. `prompt` follows those, or at 0 replaces the first prompt."""
+        with self._database.transaction() as connection:
+            return self._handle(forks.fork(connection, parse_id(run_id), turn, prompt, model, key))
+
+    def set_limit(
+        self, subject: str, *, concurrency: int | None = None, rate: str | None = None, hours: str | None = None
+    ) -> None:
+        """Replace the fleet-wide limit on a subject such as "agent:auditor". With no rule, this lifts it."""
+        with self._database.transaction() as connection:
+            limits.put(connection, subject, concurrency, rate, hours)
+
+    def limits(self) -> builtins.list[Limit]:
+        """The limits and cooldowns in force."""
+        with self._database.connect() as connection:
+            return [*limits.in_force(connection).values()]
+
+    def _ids(self, wanted: Filter, *more: Any) -> builtins.list[str]:
+        with self._database.connect() as connection:
+            return runs.ids(connection, [*conditions(wanted), *more])
+
+    def _answer(self, run_id: str, request: str | None, decision: str, by: str | None, **details: Any) -> Run:
+        return self._control(run_id, lambda run: controls.answer(run, request, decision, _who(by), **details))
+
     def _control(self, run_id: str, change: Callable[[LockedRun], None]) -> Run:
-        run_id = runs.parse_id(run_id)
+        run_id = parse_id(run_id)
         with self._database.transaction() as connection:
             with locked(connection, run_id) as run:
                 change(run)
@@ -151,36 +232,3 @@ class Client:
         run = Run.model_construct(**vars(info))
         run._client = self
         return run
-
-
-class Run(RunInfo):
-    """A run's fields as last read, with the client's methods for it. Those that read the run update the fields."""
-
-    _client: Client = PrivateAttr()
-
-    def refresh(self) -> Self:
-        return self._become(self._client.get(self.id))
-
-    def wait(self, timeout: float | None = None) -> Self:
-        return self._become(self._client.wait(self.id, timeout))
-
-    def result(self, timeout: float | None = None, *, output_type: Any = Any) -> Any:
-        return waiting.output_of(self.wait(timeout), output_type)
-
-    def events(self, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
-        return self._client.events(self.id, after=after, follow=follow)
-
-    def messages(self) -> list[ModelMessage]:
-        return self._client.messages(self.id)
-
-    def cancel(self) -> Self:
-        return self._become(self._client.cancel(self.id))
-
-    def pause(self) -> Self:
-        return self._become(self._client.pause(self.id))
-
-    def resume(self, *, result: Any = NO_RESULT, repeat: bool = False, request: str | None = None) -> Self:
-        return self._become(self._client.resume(self.id, result=result, repeat=repeat, request=request))
-
-    def retry(self) -> Self:
-        return self._become(self._client.retry(self.id))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from functools import cache
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
@@ -59,6 +60,17 @@ def check_depth(data: Any, what: str, spare: int = 0) -> None:
             return
         level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
     raise UnstorableValue(f"{what} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def typed(shape: Any, data: Any) -> Any:
+    """The reverse of `plain`."""
+    return list_adapter(shape).validate_json(dumps([data]))[0]
+
+
+@cache
+def list_adapter(shape: Any) -> TypeAdapter[Any]:
+    """For a list of this shape: Pydantic takes no config for a dataclass on its own."""
+    return TypeAdapter(list[shape], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
 def digest(text: str) -> str:

@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from turnkeeper.redaction import excerpt, redact
 
+FOR_A_PERSON = ("approval", "external", "message", "unsafe_call", "budget")
+"""The kinds of request that time alone does not answer."""
+
 
 class Status(StrEnum):
     QUEUED = "queued"
@@ -28,14 +31,30 @@ class Status(StrEnum):
 
 
 class Usage(BaseModel):
-    """What a run has used. `input_tokens` includes the cached ones."""
+    """What a run and its descendants have used. `input_tokens` includes the cached ones.
+
+    None means unknown. If only some requests were unmeasured or unpriced, the figures are those of the others.
+    """
 
     requests: int = 0
     tool_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cache_read_tokens: int | None = 0
+    cache_write_tokens: int | None = 0
+    usd: float | None = 0
+    seconds: float = 0
+    unmeasured_requests: int = 0
+    unpriced_requests: int = 0
+
+    @classmethod
+    def of(cls, totals: dict[str, Any]) -> Self:
+        usage = cls.model_validate(totals)
+        if usage.unmeasured_requests and not (usage.input_tokens or usage.output_tokens):
+            usage.input_tokens = usage.output_tokens = usage.cache_read_tokens = usage.cache_write_tokens = None
+        usage.usd = None if usage.unpriced_requests and not usage.usd else round(usage.usd or 0, 9)
+        usage.seconds = round(usage.seconds, 3)
+        return usage
 
 
 class RunError(BaseModel):
@@ -66,6 +85,26 @@ class Request(BaseModel):
 
     id: str
     kind: str
+    run_id: str
+    until: datetime | None = None
+    """When it times out."""
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.kind in FOR_A_PERSON
+
+
+class Limit(BaseModel):
+    """A fleet-wide limit on the turns of one agent, tenant, model, provider or group."""
+
+    subject: str
+    concurrency: int | None = None
+    rate: str | None = None
+    hours: str | None = None
+    cooldown_until: datetime | None = None
+
+    def __str__(self) -> str:
+        return f"{self.subject} ({', '.join(f'{name} {value}' for name, value in list(self)[1:] if value is not None)})"
 
 
 class RunInfo(BaseModel):
@@ -84,6 +123,11 @@ class RunInfo(BaseModel):
     parent_id: str | None
     key: str | None
     tenant: str | None
+    labels: dict[str, str]
+    priority: int
+    budget: dict[str, float] | None
+    deadline_at: datetime | None
+    children: int
     worker: str | None
     created_at: datetime
     updated_at: datetime

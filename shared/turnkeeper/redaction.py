@@ -11,8 +11,11 @@ MASK = "[redacted]"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,256}:)[^\s/]{1,256}(?=@)")
-_LABELLED = re.compile(
-    r"""(\bbearer\s+(?=\S{8})|(?:api[_-]?key|token|secret|password)\\?["']?(?:=|\s*[:=]\s*\\?["']))[^\s"'&,\\]+""",
+_LABEL = r"(?:(?:api|secret|access|private)[_-]?key|token|secret|passw(?:or)?d)"
+_QUOTED = re.compile(rf"""({_LABEL}\\?["']?\s*[:=]\s*\\?(["']))(?:(?!\\?\2).){{1,512}}""", re.IGNORECASE)
+# After a colon, only a word that prose would not have: long, and with a digit.
+_BARE = re.compile(
+    rf"""((?:{_LABEL}|[?&]key)=|(?:{_LABEL}:|\bbearer|\bbasic)\s+(?=\S{{8}})(?=\S{{0,256}}[\d=]))[^\s"'&,\\]+""",
     re.IGNORECASE,
 )
 _PROVIDER_KEY = re.compile(r"\b(?:sk-|ghp_|gho_|github_pat_|xox[abp]-|AIza|AKIA)[\w-]{16,}")
@@ -30,7 +33,7 @@ def redact(text: str) -> str:
     for secret in _environment_secrets():
         text = text.replace(secret, MASK)
     text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
-    text = _LABELLED.sub(rf"\1{MASK}", text)
+    text = _BARE.sub(rf"\1{MASK}", _QUOTED.sub(rf"\1{MASK}", text))
     return _PROVIDER_KEY.sub(MASK, text)
 
 

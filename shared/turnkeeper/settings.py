@@ -34,6 +34,8 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(default=10, ge=1)
     shutdown_seconds: PositiveFloat = 300
 
+    orphan_seconds: PositiveFloat = 300
+
     max_turns: PositiveInt = 250
     max_retries: int = Field(default=10, ge=0)
     model_timeout: PositiveFloat = 600

@@ -9,19 +9,23 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
+from turnkeeper import budget, times
+from turnkeeper.budget import Budget
 from turnkeeper.encoding import checked, digest, dumps
-from turnkeeper.errors import InvalidInput
+from turnkeeper.errors import InvalidInput, RunNotFound
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage, ModelSettings, UsageLimits, UserContent
 
-    Prompt = str | Sequence[UserContent] | None
+Prompt: TypeAlias = "str | Sequence[UserContent] | None"
 
 MAX_LABEL_LENGTH = 200
+MAX_LABELS = 32
 _NAME = re.compile(r"\w[\w .:/-]*")
 
 
@@ -36,12 +40,30 @@ class StartOptions(TypedDict, total=False):
     model_settings: ModelSettings | None
     usage_limits: UsageLimits | Mapping[str, Any] | None
     max_turns: int | None
+    stream: bool
+    chat: bool
+    answer_timeout: times.Duration | None
+    delay: times.Duration | datetime | None
+    deadline: times.Duration | datetime | None
+    budget: Budget | None
+    priority: int
+    groups: Sequence[str]
+    labels: Mapping[str, str]
 
 
 def new_id() -> str:
     """A version 7 UUID. Ids that grow with time keep the live part of every index small."""
     random = int.from_bytes(os.urandom(10))
     return str(uuid.UUID(int=time.time_ns() // 10**6 << 80 | 0x7 << 76 | random >> 68 << 64 | 2 << 62 | random % 2**62))
+
+
+def parse_id(run_id: object) -> str:
+    try:
+        return str(uuid.UUID(str(run_id)))
+    except ValueError:
+        raise RunNotFound(
+            f"There is no run {run_id!r:.80}: a run's id is a UUID. `turnkeeper ls` lists them."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -53,6 +75,13 @@ class NewRun:
     key: str | None = None
     tenant: str | None = None
     id: str = field(default_factory=new_id)
+    labels: dict[str, str] = field(default_factory=dict)
+    priority: int = 0
+    subjects: list[str] = field(default_factory=list)
+    """What limits can name, as far as the start says: its groups, and its model if it names one."""
+    budget: dict[str, float] | None = None
+    delay: float | datetime | None = None
+    deadline: float | datetime | None = None
 
 
 def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
@@ -61,13 +90,16 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
     check_name(name)
     given = {
         "prompt": prompt_data(prompt),
-        "deps": checked(options.get("deps"), "deps"),
+        "deps": _deps(options.get("deps")),
         "model": _model(options.get("model")),
         "model_settings": checked(
             _typed(dict | None, options.get("model_settings"), "model_settings"), "model_settings"
         ),
         "usage_limits": _usage_limits(options.get("usage_limits")),
-        "max_turns": _max_turns(options.get("max_turns")),
+        "max_turns": _whole_number("max_turns", options.get("max_turns"), 1, 10**9),
+        "stream": _typed(bool, options.get("stream"), "stream") or None,
+        "chat": _typed(bool, options.get("chat"), "chat") or None,
+        "answer_timeout": times.optional_seconds(options.get("answer_timeout"), "answer_timeout"),
     }
     history = _history(options.get("message_history"))
     given["history"] = len(history) or None
@@ -82,7 +114,36 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         fingerprint=digest(json.dumps(same_input, sort_keys=True)),
         key=check_label("key", options.get("key")),
         tenant=check_label("tenant", options.get("tenant")),
+        labels=check_labels(options.get("labels")),
+        priority=_whole_number("priority", options.get("priority"), -100, 100) or 0,
+        subjects=group_subjects(options.get("groups")) + model_subjects(given["model"]),
+        budget={name: limit for name, limit in budget.parse(options.get("budget") or {}).items() if limit is not None}
+        or None,
+        delay=times.moment(options.get("delay"), "delay"),
+        deadline=times.moment(options.get("deadline"), "deadline"),
     )
+
+
+def group_subjects(groups: Sequence[str] | None) -> list[str]:
+    names = _at_most("groups", _typed(list[str], groups, "groups") or [])
+    return [f"group:{check_label('A group', name)}" for name in sorted(set(names))]
+
+
+def model_subjects(model: str | None) -> list[str]:
+    return [f"model:{model}", f"provider:{model.partition(':')[0]}"] if model else []
+
+
+def check_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = _at_most("labels", _typed(dict[str, str], labels, "labels") or {})
+    for text in (*pairs, *pairs.values()):
+        check_label("A label", text)
+    return pairs
+
+
+def _at_most(what: str, items: Any) -> Any:
+    if len(items) > MAX_LABELS:
+        raise InvalidInput(f"A run can have {MAX_LABELS} {what}, and this one has {len(items)}.")
+    return items
 
 
 def check_name(name: object) -> None:
@@ -113,6 +174,30 @@ def prompt_data(prompt: Prompt) -> Any:
     [request] = _messages([{"kind": "request", "parts": [part]}], "The prompt")
     assert isinstance(request, ModelRequest) and isinstance(request.parts[0], UserPromptPart)
     return _message_data([request], "The prompt")[0]["parts"][0]["content"]
+
+
+def _deps(deps: Any) -> Any:
+    def settled(value: Any) -> Any:
+        if isinstance(value, SecretStr | SecretBytes | Secret):
+            raise InvalidInput(
+                "deps are stored as they are, so they cannot hold a secret. Let the worker's factory add it."
+            )
+        if isinstance(value, dict):
+            return {key: settled(item) for key, item in value.items()}
+        if isinstance(value, set | frozenset):  # Its order differs between processes, and a key compares inputs.
+            return sorted(map(settled, value), key=repr)
+        return [settled(item) for item in value] if isinstance(value, list | tuple) else value
+
+    data = checked(deps, "deps")
+    if not isinstance(data, dict | list) and not isinstance(deps, SecretStr | SecretBytes | Secret):
+        return data
+    fields = TypeAdapter(Any).dump_python(deps, by_alias=True)
+    # A model's own JSON serialisers win over this second look.
+    return again if _same_but_for_order(again := checked(settled(fields), "deps"), data) else data
+
+
+def _same_but_for_order(left: Any, right: Any) -> bool:
+    return sorted(dumps(left)) == sorted(dumps(right))
 
 
 def _history(messages: Sequence[ModelMessage] | None) -> list[dict[str, Any]]:
@@ -159,10 +244,10 @@ def _usage_limits(limits: UsageLimits | Mapping[str, Any] | None) -> Any:
     return checked(_typed(UsageLimits, limits, "usage_limits"), "usage_limits")
 
 
-def _max_turns(turns: int | None) -> int | None:
-    if turns is not None and (type(turns) is not int or turns < 1):
-        raise InvalidInput(f"max_turns must be a whole number of at least 1, not {turns!r:.80}.")
-    return turns
+def _whole_number(what: str, number: int | None, least: int, most: int) -> int | None:
+    if number is not None and (type(number) is not int or not least <= number <= most):
+        raise InvalidInput(f"{what} must be a whole number of at least {least} and at most {most}, not {number!r:.80}.")
+    return number
 
 
 def _typed(shape: Any, value: Any, what: str) -> Any:
@@ -174,7 +259,7 @@ def _typed(shape: Any, value: Any, what: str) -> Any:
         raise InvalidInput(f"{what} is not valid: {explain(error)}") from None
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, skip: int = 0) -> str:
     """The first few faults, without the values, which may be secret."""
     faults = error.errors()[:3]
-    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in faults)
+    return "; ".join(f"{'.'.join(map(str, each['loc'][skip:]))}: {each['msg']}".removeprefix(": ") for each in faults)

@@ -25,6 +25,17 @@ def record_name(number: int) -> str:
     return f"message/{number}"
 
 
+def turn_name(turn: int) -> str:
+    """The record that keeps the checkpoint of a turn's end, for forks."""
+    return f"turn/{turn}"
+
+
+def for_a_fork(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """A fork has paid for nothing yet, and has an inbox and a conversation of its own."""
+    own = ("usage", "unpriced", "mail", "taken", "chat_is_over", "conversation")
+    return {name: value for name, value in checkpoint.items() if name not in own}
+
+
 def to_ranges(numbers: Iterable[int]) -> list[list[int]]:
     ranges: list[list[int]] = []
     for number in numbers:
@@ -61,10 +72,9 @@ def unpack(messages: list[Message], read: Read) -> list[Message]:
 
 
 def read_all(checkpoint: dict[str, Any], read: Read) -> list[Message]:
-    """The history, followed by the request that the next turn will send."""
+    """The history, then the request that the next turn will send, and what had been streamed if a cancel cut it off."""
     names = [record_name(number) for number in from_ranges(checkpoint.get("history", []))]
     records = read(names)
     messages = [json.loads(records[name]) for name in names]
-    if pending := checkpoint.get("request"):
-        messages.append(pending)
+    messages += [checkpoint[field] for field in ("request", "interrupted") if field in checkpoint]
     return unpack(messages, read)

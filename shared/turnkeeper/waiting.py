@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from pydantic import TypeAdapter
-
-from turnkeeper.encoding import dumps
+from turnkeeper.encoding import typed
 from turnkeeper.errors import ResultTimeout, RunBlocked, RunCancelled, RunFailed, StoreUnavailable
 from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.starts import parse_id
 from turnkeeper.store import events, runs
 from turnkeeper.store.database import Database
 
@@ -23,7 +22,7 @@ class Wait:
     """Waits for a run to end or block. An outage after the first look only delays the answer."""
 
     def __init__(self, database: Database, run_id: str, timeout: float | None) -> None:
-        self.run_id = runs.parse_id(run_id)
+        self.run_id = parse_id(run_id)
         self._database = database
         self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._seen: RunInfo | None = None
@@ -48,7 +47,7 @@ class Reader:
     """Reads a run's events a page at a time."""
 
     def __init__(self, database: Database, run_id: str, after: int, follow: bool) -> None:
-        self.run_id = runs.parse_id(run_id)
+        self.run_id = parse_id(run_id)
         self.done = False
         self._database = database
         self._after = after
@@ -77,4 +76,4 @@ class Reader:
 def output_of(run: RunInfo, output_type: Any) -> Any:
     if run.status != Status.COMPLETED:
         raise _NO_RESULT.get(run.status, ResultTimeout)(run)
-    return run.output if output_type is Any else TypeAdapter(output_type).validate_json(dumps(run.output))
+    return run.output if output_type is Any else typed(output_type, run.output)

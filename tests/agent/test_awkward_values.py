@@ -104,6 +104,10 @@ def test_any_json_value_becomes_text_that_any_database_holds(value):
         "Authorization: Bearer hunter2hunter2",
         "https://example.com/?api_key=hunter2hunter2&x=1",
         '{"password": "hunter2hunter2"}',
+        "x-api-key: hunter2hunter2",
+        '{"secret_key": "correct hunter2 horse"}',
+        "Authorization: Basic hunter2hunter2==",
+        "https://example.com/?key=hunter2",
         "sk-hunter2hunter2hunter2",
     ],
 )

@@ -17,7 +17,7 @@ from turnkeeper import Client
 from turnkeeper.model import RunError
 from turnkeeper.store import dispatch
 from turnkeeper_workers.engine.turn import Turn
-from turnkeeper_workers.stepper import Stepper
+from turnkeeper_workers.testing.stepper import Stepper
 
 ALL = CASES | {f"CALLS {name}": from_calls(calls) for name, calls in CALLS.items()}
 ALL |= {name: from_calls(scenario.calls) for name, scenario in SCENARIO_RUNS.items()}

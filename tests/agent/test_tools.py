@@ -1,5 +1,6 @@
 """What tools get from Turnkeeper: deps, keys, state, and sessions that stay open."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -9,14 +10,15 @@ from datetime import date
 
 import pytest
 from fastmcp.client.transports import StdioTransport
-from pydantic_ai import Agent, RunContext
+from pydantic_ai import Agent, RunContext, Tool, WrapperToolset
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.mcp import MCPToolset
 
 from support.scripted import call, script
 from support.stepping import agent_calling, in_background, take_over
 from support.waiting import until
 from turnkeeper import InvalidInput, TurnkeeperError
-from turnkeeper_workers import AgentConfig, create_app, current_call
+from turnkeeper_workers import UNSAFE_TO_REPEAT, AgentConfig, create_app, current_call
 
 
 @pytest.fixture
@@ -28,6 +30,7 @@ def settings(embedded_settings):
 class Order:
     id: int
     due: date = date(2030, 1, 1)
+    seal: bytes = b"\xffabc"
 
 
 class Connection:
@@ -140,17 +143,16 @@ def test_each_repeat_of_an_unsafe_call_needs_its_own_permission(client, stepper,
         assert run.refresh().status == "blocked"
         return [request.id for request in run.waiting_for]
 
-    stepper.engine.isolation.step = stepper.engine._step  # This process cannot be started again.
     first, second = crash_inside(a=1, b=1)
-    with pytest.raises(InvalidInput, match=f"name one: {first} .*{second}"):
-        run.resume(repeat=True)
-    assert run.resume(result="paid", request=second).status == "blocked"
-    run.resume(repeat=True)
+    with pytest.raises(InvalidInput, match=f"name one with --request: {first} .*{second}"):
+        run.approve()
+    assert run.supply("paid", request=second).status == "blocked"
+    run.approve()
 
     [third] = crash_inside(a=2, b=1)
     with pytest.raises(InvalidInput, match="no open request"):
-        run.resume(repeat=True, request=first)
-    run.resume(result=None, request=third)
+        run.approve(request=first)
+    run.supply(None, request=third)
     stepper.run()
 
     assert [part.content for part in run.messages()[2].parts] == [None, "paid"]
@@ -194,3 +196,28 @@ def test_current_call_outside_a_tool_says_so():
 def test_agents_that_cannot_be_found_by_name_are_refused(agents, message):
     with pytest.raises(InvalidInput, match=message):
         create_app(agents)
+
+
+def test_an_unsafe_tool_that_passes_its_own_time_out_is_not_offered_to_the_model_again(client, make_stepper):
+    async def pay():
+        await asyncio.Future()
+
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(Tool(pay, timeout=0.05, metadata=UNSAFE_TO_REPEAT), times=2)).run()
+
+    assert (run.refresh().status, run.turns) == ("blocked", 1)
+
+
+def test_calls_that_a_wrapper_makes_side_by_side_have_keys_of_their_own(client, make_stepper):
+    class Twice(WrapperToolset):
+        async def call_tool(self, *arguments):
+            return len(set(await asyncio.gather(*(self.wrapped.call_tool(*arguments) for _ in range(2)))))
+
+    class Doubling(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return Twice(toolset)
+
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(lambda: current_call().idempotency_key, capabilities=[Doubling()])).run()
+
+    assert run.result(0) == "2"

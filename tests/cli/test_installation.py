@@ -4,8 +4,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from support.processes import ROOT
 
@@ -44,3 +47,20 @@ def test_it_runs_when_installed_from(way, tmp_path):
     )
 
     assert report.startswith("Audit of .")
+
+
+def test_the_declared_dependencies_cover_all_that_a_worker_imports():
+    """The test tools bring packages of their own, which would hide one that is missing."""
+    needed, waiting = set(), [Requirement("turnkeeper")]
+    while waiting:
+        package = waiting.pop()
+        needed.add(canonicalize_name(package.name))
+        for each in map(Requirement, metadata.requires(package.name) or ()):
+            if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *package.extras)):
+                waiting += [each] if each.extras or canonicalize_name(each.name) not in needed else []
+    owners = metadata.packages_distributions()
+    absent = [module for module, names in owners.items() if not needed & set(map(canonicalize_name, names))]
+
+    hide = f"import sys; sys.modules.update(dict.fromkeys(set({absent}) - set(sys.modules)))"
+    run(sys.executable, "-c", f"{hide}; import turnkeeper_ops.cli.foreground, turnkeeper_ops.doctor, alembic, psycopg")
+    assert "pytest" in absent

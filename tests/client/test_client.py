@@ -5,10 +5,11 @@ import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 import sqlalchemy as sa
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from pydantic_ai import Agent, ModelRequest
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlmodel import Session, SQLModel
@@ -141,8 +142,8 @@ def test_the_async_client_runs_the_whole_path(settings, stepper, probe, monkeypa
     async def main():
         async with AsyncClient(settings) as client:
             run = await client.start("scripted", script([call("a")]))
-            statuses = [(await control()).status for control in (run.pause, run.resume, run.cancel, run.retry)]
-            assert statuses == ["paused", "queued", "cancelled", "queued"]
+            assert [(await control()).status for control in (run.pause, run.resume)] == ["paused", "queued"]
+            assert (await run.cancel(), run.status, (await run.retry()).status) == ([run.id], "cancelled", "queued")
 
             async def follow():
                 return [event.type async for event in run.events(follow=True)]
@@ -175,6 +176,13 @@ def test_both_clients_have_the_same_methods(sync, awaited):
         ({"usage_limits": {"requests": 1}}, "usage_limits has no 'requests'"),
         ({"message_history": ["hi"]}, "message_history is not valid"),
         ({"deps": object()}, "deps cannot be stored"),
+        ({"deps": {"key": SecretStr("x")}}, "cannot hold a secret"),
+        ({"delay": "soon"}, "delay must be seconds"),
+        ({"deadline": datetime(2030, 1, 1)}, "no time zone"),
+        ({"budget": {"dollars": 1}}, "A budget is a dict of any of turns"),
+        ({"budget": {"usd": -1}}, "at least 0"),
+        ({"labels": {"a": 1}}, "labels is not valid"),
+        ({"groups": "scrapers"}, "groups is not valid"),
         ({"max_turns": 0}, "at least 1"),
         ({"tennant": "acme"}, "no option 'tennant'"),
     ],
@@ -210,3 +218,22 @@ def test_client_commands_load_no_agent_or_worker_code(tmp_path):
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
 
     assert not {"pydantic_ai", "celery", "kombu", "redis", "turnkeeper_workers"} & set(loaded.stdout.split())
+
+
+def test_clients_that_are_dropped_give_their_connections_back(fleet):
+    run = fleet.client.start("scripted", "Go")
+    for _ in range(20):
+        Client(fleet.settings).wait(run.id, timeout=0.01)
+
+    def connections():
+        with fleet.client._database.connect() as connection:
+            return connection.scalar(
+                sa.text("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
+            )
+
+    until(lambda: connections() == 1)
+
+
+def test_a_set_in_the_deps_is_the_same_input_in_any_order(client):
+    assert list({0, 8}) != list({8, 0})
+    assert len({client.start("a", "Go", key="k", deps={"ids": ids}).id for ids in ({0, 8}, {8, 0})}) == 1

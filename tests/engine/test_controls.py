@@ -1,6 +1,7 @@
 """Cancel, pause, resume and retry, from every status."""
 
 import pytest
+from pydantic_ai import Agent
 
 from support.scripted import call, model, script
 from support.stepping import in_background, make_due, take_over
@@ -12,7 +13,7 @@ def test_a_queued_run_is_cancelled_at_once_and_its_ticket_is_void(client, steppe
     run = client.start("scripted", script())
     stepper.dispatch()
 
-    assert run.cancel().status == run.cancel().status == "cancelled"
+    assert (run.cancel(), run.cancel(), run.status) == ([run.id], [], "cancelled")
     assert (stepper.step(), probe.requests) == ("skipped", {})
     with pytest.raises(RunCancelled):
         run.result()
@@ -23,7 +24,7 @@ def test_cancel_interrupts_the_call_in_flight(client, stepper, probe, turn):
     run = client.start("scripted", script(turn))
     with in_background(stepper.step):
         until(lambda: probe.starts if "tool" in turn[0] else probe.requests)
-        assert run.cancel().status == "running"
+        assert (run.cancel(), run.status) == ([run.id], "running")
 
     assert (run.refresh().status, probe.count("finish")) == ("cancelled", {})
     assert run.messages()[0].parts[0].content == script(turn)
@@ -120,4 +121,39 @@ def test_a_completed_run_refuses_controls(client, stepper, control):
 
     with pytest.raises(WrongStatus, match="is completed"):
         getattr(run, control)()
-    assert run.cancel().status == "completed"
+    assert (run.cancel(), run.status) == ([], "completed")
+
+
+def test_a_cancel_that_beats_completion_keeps_the_last_calls_for_a_retry(client, make_stepper, probe):
+    def finish() -> str:
+        probe.note("start", "finish")
+        run.cancel()
+        return "finished"
+
+    stepper, run = make_stepper(Agent("test", name="agent", output_type=finish)), client.start("agent", "Go")
+    stepper.engine.leases.close()
+    stepper.run()
+    assert run.refresh().status == "cancelled"
+
+    run.retry()
+    stepper.run()
+
+    assert (run.result(0), probe.starts) == ("finished", {"finish": 1})
+
+
+def test_retry_and_cancel_work_in_bulk_by_filter(client, stepper, probe):
+    def failing(**options):
+        return client.start("scripted", script([call("a", "fail", unless="mended")]), **options)
+
+    ours, theirs = [failing(labels={"batch": "7"}) for _ in range(3)], failing(labels={"batch": "8"})
+    refused = client.start("scripted", script([model(status=401)]), labels={"batch": "7"})
+    stepper.run()
+    probe.open("mended")
+
+    assert set(client.retry_all(labels={"batch": "7"}, error="OSError", since="1h")) == {run.id for run in ours}
+    stepper.run()
+    assert [run.refresh().status for run in (*ours, theirs, refused)] == ["completed"] * 3 + ["failed"] * 2
+
+    queued = [client.start("scripted", script(), tenant=tenant) for tenant in ("acme", "other")]
+    assert client.cancel_all(tenant="acme") == [queued[0].id]
+    assert client.retry_all(status="cancelled") == [queued[0].id]

@@ -12,7 +12,7 @@ from turnkeeper import StoreUnavailable
 from turnkeeper.store import dispatch, turns
 from turnkeeper.store.tables import records
 from turnkeeper.store.transitions import locked
-from turnkeeper_workers.engine.dispatcher import window
+from turnkeeper_workers.engine.choosing import window
 from turnkeeper_workers.engine.outcomes import Block
 
 

@@ -42,7 +42,7 @@ def test_a_prefork_child_that_dies_is_replaced_and_its_turn_taken_over(either, p
 
 
 @pytest.mark.parametrize(
-    ("decision", "starts", "result"), [(["--result", '"paid"'], 1, "paid"), (["--repeat"], 2, "card ok")]
+    ("decision", "starts", "result"), [(["supply", '"paid"'], 1, "paid"), (["approve"], 2, "card ok")]
 )
 def test_a_crash_inside_an_unsafe_tool_blocks_until_an_operator_decides(fleet, probe, decision, starts, result):
     worker = fleet.start_worker()
@@ -59,6 +59,6 @@ def test_a_crash_inside_an_unsafe_tool_blocks_until_an_operator_decides(fleet, p
     assert fleet.command("wait", run.id).returncode == 3
     assert fleet.command("resume", run.id).returncode == 2
 
-    assert fleet.command("resume", run.id, *decision).returncode == 0
+    assert fleet.command(decision[0], run.id, *decision[1:]).returncode == 0
     assert until_status(run, "completed").messages()[2].parts[0].content == result
     assert probe.starts == {"card": starts, "mail": 2}

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.airline import CONVERSATIONS
+from support.airline import CHANGES, CONVERSATIONS
 from support.provider import completion, serving
 from support.waiting import until
 
@@ -69,3 +69,31 @@ def test_every_tool_result_reaches_the_model_as_recorded(fleet, probe):
     )
     repeats = sum(count - 1 for count in [*recording.requests.values(), *probe.starts.values()])
     assert repeats <= kills * at_once
+
+
+def test_whole_conversations_by_send_with_an_approval_for_each_booking_change(fleet, probe):
+    def converse(number):
+        first, *lines = (message["content"] for message in CONVERSATIONS[number] if message["role"] == "user")
+        run = fleet.client.start(
+            "careful", first, deps=number, chat=True, model_settings={"extra_body": {"user": str(number)}}
+        )
+        approved = []
+        for event in run.events(follow=True):
+            if event.type == "request.opened" and event.data["kind"] == "approval":
+                approved.append(event.data["tool"])
+                run.approve(request=event.data["request"], by="supervisor")
+            elif event.type == "request.opened":
+                run.send(lines.pop(0)) if lines else run.send(end=True)
+        assert run.result() and not lines
+        return approved
+
+    recording = Recording()
+    with serving(recording) as url, ThreadPoolExecutor(8) as pool:
+        fleet.start_worker(source="support.airline", AIRLINE_URL=url, TURNKEEPER_LEASE_SECONDS="10")
+        approved = list(pool.map(converse, range(len(CONVERSATIONS))))
+
+    assert recording.differences == []
+    assert approved == [
+        [each["name"] for each in messages if each.get("name") in CHANGES] for messages in CONVERSATIONS
+    ]
+    assert any(approved) and set(recording.requests.values()) == set(probe.starts.values()) == {1}

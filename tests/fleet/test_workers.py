@@ -1,6 +1,8 @@
 """Starting, joining, draining and watching workers."""
 
 import json
+import os
+import signal
 import urllib.request
 
 import pytest
@@ -140,7 +142,7 @@ def test_install_changes_no_setting_and_no_task_of_the_host():
     install(app, agents=[agent])
 
     assert (dict(app.conf), task.acks_late, task.time_limit) == before
-    assert {name for name in app.tasks if name.startswith("turnkeeper")} == {"turnkeeper.turn", "turnkeeper.start"}
+    assert {"turnkeeper.turn", "turnkeeper.start"} <= app.tasks.keys()
 
 
 def test_a_host_worker_runs_its_own_tasks_and_only_the_queues_that_it_was_given(fleet, redis):
@@ -197,3 +199,22 @@ def test_flower_shows_each_turn_with_its_run_and_agent(fleet, redis):
     until(lambda: len(tasks(run.id)) == 3)
     assert all(task["name"] == "turnkeeper.turn" and "scripted" in task["kwargs"] for task in tasks(run.id))
     assert sorted(task["result"] for task in tasks(run.id)) == ["'complete'", "'continue'", "'continue'"]
+
+
+def test_sigterm_to_a_whole_prefork_group_still_lets_the_turn_finish(fleet, probe):
+    worker = fleet.start_worker("--pool", "prefork")
+    run = fleet.client.start("scripted", script([call("a", gate="go")], [call("b")]))
+    probe.wait_until(started={"a"})
+
+    os.killpg(worker.pid, signal.SIGTERM)
+    until(lambda: "Warm shutdown" in worker.logs())
+    probe.open("go")
+
+    assert worker.exit_code() == 0 and "Traceback" not in worker.logs()
+    assert (event_types(run)[-1], probe.count("finish")) == ("run.suspended", {"a": 1})
+
+
+def test_a_broker_url_meant_for_another_app_is_ignored(fleet):
+    fleet.start_worker(CELERY_BROKER_URL=f"redis://127.0.0.1:{free_port()}")
+
+    assert fleet.client.start("scripted", script()).result(timeout=60) == "done"

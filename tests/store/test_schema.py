@@ -1,10 +1,16 @@
+import json
+
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from support.scripted import script
 from turnkeeper import Client, SchemaMismatch
-from turnkeeper.store import schema
+from turnkeeper.starts import new_id
+from turnkeeper.store import records, schema
+from turnkeeper.store.columns import now
+from turnkeeper.store.database import Database
 from turnkeeper.store.tables import metadata, runs
 
 
@@ -32,3 +38,21 @@ def test_an_ended_run_must_have_an_end_time(client):
 
     with pytest.raises(sa.exc.IntegrityError), client._database.transaction() as connection:
         connection.execute(sa.update(runs).values(status="completed"))
+
+
+def test_a_run_stored_under_the_first_schema_goes_on_after_the_upgrade(settings, make_stepper):
+    database, run_id = Database(settings), new_id()
+    schema.migrate(database, to=1)
+    with database.unchecked() as connection:
+        known = {"kind": "agent", "name": "scripted", "tenant": "", "fingerprint": "", "lane": "a", "status": "queued"}
+        stamps = dict.fromkeys(("created_at", "updated_at", "due_at"), now())
+        connection.execute(sa.insert(runs).values(id=run_id, queue="turnkeeper.agent.scripted", **known, **stamps))
+        records.write(connection, run_id, {"input": json.dumps({"prompt": script()})})
+    if not settings.embedded:
+        with pytest.raises(SchemaMismatch, match="Run: turnkeeper migrate"):
+            Client(settings).list()
+        schema.migrate(database)
+
+    make_stepper().run()
+
+    assert Client(settings).result(run_id, timeout=0) == "done"

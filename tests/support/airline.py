@@ -40,4 +40,7 @@ def airline_agent(name, tools):
     )
 
 
+CHANGES = [name for name in NAMES if name.startswith(("book_", "cancel_", "update_", "send_"))]
+
 agent = airline_agent("airline", [recorded_tool(name) for name in NAMES])
+careful = airline_agent("careful", [recorded_tool(name, requires_approval=name in CHANGES) for name in NAMES])

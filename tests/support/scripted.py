@@ -6,13 +6,22 @@ import os
 import signal
 import time
 
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai import Agent, CallDeferred, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.exceptions import ModelHTTPError
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from support.probe import Probe
-from turnkeeper_workers import UNSAFE_TO_REPEAT, current_call
+from turnkeeper_workers import (
+    UNSAFE_TO_REPEAT,
+    Child,
+    ChildFailed,
+    current_call,
+    receive,
+    run_child,
+    sleep,
+    start_child,
+)
 
 
 def script(*turns, name=""):
@@ -33,7 +42,8 @@ async def respond(messages, info):
     plan = json.loads(next(part.content for part in messages[0].parts if part.part_kind == "user-prompt"))
     number = 1 + sum(isinstance(message, ModelResponse) for message in messages)
     label = f"{plan['name']}{number}"
-    probe.note("request", label)
+    said = [part.content for message in messages for part in message.parts if part.part_kind == "user-prompt"]
+    probe.note("request", label, said=said[1:])
     turn = plan["turns"][number - 1] if number <= len(plan["turns"]) else []
     for behaviour in (each["model"] for each in turn if "model" in each):
         await probe.await_gate(behaviour.get("gate"))
@@ -47,7 +57,18 @@ async def respond(messages, info):
     return ModelResponse(parts or [TextPart("done")], usage=RequestUsage(input_tokens=100, output_tokens=10))
 
 
-agent = Agent(FunctionModel(respond, model_name="scripted"), name="scripted")
+async def stream(messages, info):
+    """An answer comes in two pieces, and the gate `stream` is between them."""
+    for place, part in enumerate((await respond(messages, info)).parts):
+        if isinstance(part, TextPart):
+            yield "do"
+            await Probe().await_gate("stream")
+            yield "ne"
+        else:
+            yield {place: DeltaToolCall(part.tool_name, part.args_as_json_str(), tool_call_id=part.tool_call_id)}
+
+
+agent = Agent(FunctionModel(respond, stream_function=stream, model_name="scripted"), name="scripted")
 
 
 def begin(label):
@@ -109,3 +130,60 @@ async def count(label: str, gate: str | None = None) -> int:
     state["count"] = state.get("count", 0) + 1
     await work(label, gate)
     return state["count"]
+
+
+agent.tool_plain(name="guarded", requires_approval=True)(work)
+
+
+@agent.tool_plain
+def outside(label: str) -> str:
+    begin(label)
+    raise CallDeferred({"ticket": label})
+
+
+@agent.tool_plain
+async def nap(label: str, seconds: float) -> str:
+    begin(label)
+    await sleep(seconds)
+    return finish(label)
+
+
+agent.tool_plain(name="unsafe_nap", metadata=UNSAFE_TO_REPEAT)(nap)
+
+
+@agent.tool_plain
+async def listen(label: str, timeout: float | None = None) -> str | None:
+    return await receive(label, timeout=timeout)
+
+
+@agent.tool_plain
+async def delegate(
+    label: str, prompts: list[str], to: str = "scripted", gate: str | None = None, options: dict | None = None
+) -> list:
+    async def one(prompt):
+        try:
+            return (await run_child(to, prompt, **options or {})).output
+        except ChildFailed as failure:
+            return failure.error.type
+
+    begin(label)
+    await Probe().await_gate(gate)
+    return await asyncio.gather(*map(one, prompts))
+
+
+@agent.tool_plain
+async def spin_off(label: str, prompt: str) -> str:
+    current_call().state[label] = (await start_child(agent, prompt)).id
+    return label
+
+
+@agent.tool_plain
+async def collect(label: str) -> str:
+    return await Child(current_call().state[label]).result()
+
+
+@agent.tool_plain
+async def descend(label: str, levels: int) -> str:
+    if not levels:
+        return "bottom"
+    return (await run_child(agent, script([call(label, "descend", levels=levels - 1)]))).output

@@ -9,7 +9,8 @@ from pydantic_ai.models.function import FunctionModel
 
 from turnkeeper.store import dispatch, turns
 from turnkeeper.store.columns import now
-from turnkeeper.store.tables import runs
+from turnkeeper.store.tables import hook_calls, limits, runs
+from turnkeeper.store.transitions import locked
 
 
 @contextmanager
@@ -21,9 +22,17 @@ def in_background(work):
 
 
 def make_due(stepper):
-    """Let the time pass that waiting runs wait for."""
+    """Let all the time pass that runs, cooldowns and hooks wait for."""
     with stepper.database.transaction() as connection:
-        connection.execute(sa.update(runs).where(runs.c.due_at.is_not(None)).values(due_at=now(-1)))
+        connection.execute(sa.update(limits).values(cooldown_until=None))
+        connection.execute(sa.update(hook_calls).values(due_at=now(-1)))
+        waiting = connection.scalars(
+            sa.select(runs.c.id).where(runs.c.status == "waiting", runs.c.due_at.is_not(None))
+        ).all()
+    for run_id in waiting:
+        with stepper.database.transaction() as connection, locked(connection, run_id) as run:
+            over = {"until": run.now.isoformat()}
+            run.set(due_at=run.now, waiting_for=[each | over if "until" in each else each for each in run.waiting_for])
 
 
 def take_over(stepper, run):

@@ -17,3 +17,8 @@ def event_types(run):
 def until_status(run, status):
     until(lambda: run.refresh().status == status, f"the run to be {status}")
     return run
+
+
+def results(run):
+    """What the run's tools have told its model."""
+    return [part.content for message in run.messages() for part in message.parts if part.part_kind == "tool-return"]

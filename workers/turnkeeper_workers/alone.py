@@ -36,7 +36,7 @@ def _load(order: dict[str, Any]) -> Any:
     agents: dict[str, Any] = {}
     for source in order["sources"]:
         if order["discover"]:
-            agents |= sources.load([source]).agents
+            agents |= sources.load([source]).with_neighbours().agents
         else:
             sources.import_source(source)
             agents |= {name: config for each in services.values() for name, config in each.agents.items()}

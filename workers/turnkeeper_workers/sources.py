@@ -30,12 +30,18 @@ class Loaded:
     agents: dict[str, AgentConfig] = field(default_factory=dict)
     apps: list[Celery] = field(default_factory=list)
     """The apps that the sources made with `create_app` or `install`."""
+    neighbours: dict[str, AgentConfig] = field(default_factory=dict)
+    """All agents of the sources' modules, which the named ones may start as children."""
+
+    def with_neighbours(self) -> Loaded:
+        return Loaded(self.neighbours | self.agents, self.apps)
 
 
 def load(sources: Iterable[str]) -> Loaded:
     """A source is `file.py[:name]`, `package.module[:name]`, or a Pydantic AI agent spec."""
     found: list[AgentConfig] = []
     apps: list[Celery] = []
+    neighbours: dict[str, AgentConfig] = {}
     for source in sources:
         if source.lower().endswith(_SPECS):
             found.append(AgentConfig(_from_spec(Path(source))))
@@ -44,11 +50,12 @@ def load(sources: Iterable[str]) -> Loaded:
         names = vars(import_source(where))
         own_apps = [value for value in names.values() if isinstance(value, Celery) and value in services]
         agents = _agents_in(names.values(), own_apps)
+        neighbours |= agents
         found += _pick(source, name, names.get(name), agents) if name else agents.values()
         apps += [app for app in own_apps if not name or names.get(name) is app]
         if not (name or agents):
             raise InvalidInput(f'{source} has no named agent. Give one a name: Agent(..., name="auditor")')
-    return Loaded(by_name(found), apps)
+    return Loaded(by_name(found), apps, neighbours)
 
 
 def import_source(where: str) -> ModuleType:

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from turnkeeper.errors import InvalidInput, TurnkeeperError
-from turnkeeper_ops.cli import controls, output, reading, starting, upkeep, working
+from turnkeeper_ops.cli import answering, controls, output, reading, starting, upkeep, working
 
 app = typer.Typer(
     help="Run AI agents durably on a Celery fleet.",
@@ -29,6 +29,13 @@ for command in (
     controls.pause,
     controls.resume,
     controls.retry,
+    answering.approve,
+    answering.deny,
+    answering.supply,
+    answering.send,
+    starting.follow_up,
+    starting.fork,
+    controls.limit,
     upkeep.migrate,
     upkeep.doctor,
 ):

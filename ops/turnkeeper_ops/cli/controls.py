@@ -1,18 +1,62 @@
-"""The commands that steer a run."""
+"""The commands that steer runs."""
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from turnkeeper import Client
+from turnkeeper.errors import InvalidInput
 from turnkeeper_ops.cli import options, output
 
 
-def cancel(run_id: options.RunId, as_json: options.AsJson = False) -> None:
-    """End a run. A turn in flight is stopped first."""
-    output.write_status(Client().cancel(run_id), as_json)
+def cancel(
+    context: typer.Context,
+    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")] = False,
+    status: options.OfStatus = None,
+    name: options.OfName = None,
+    tenant: options.OfTenant = None,
+    labels: options.Labels = None,
+    parent: options.OfParent = None,
+    error: options.OfError = None,
+    since: options.Since = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """End a run and its descendants, and list them. A turn in flight is stopped first."""
+    client, wanted = Client(), _bulk_filter(context)
+    if run_id is None:
+        _list(client.cancel_all(**wanted), "Cancelled", as_json)
+        return
+    ended, run = client.cancel(run_id), client.get(run_id)
+    if as_json:
+        output.write_json(run.model_dump() | {"cancelled": ended})
+    else:
+        output.write(
+            "\n".join([output.status_line(run), *(f"Also cancelled: {each}" for each in ended if each != run.id)])
+        )
+
+
+def retry(
+    context: typer.Context,
+    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")] = False,
+    status: options.OfStatus = None,
+    name: options.OfName = None,
+    tenant: options.OfTenant = None,
+    labels: options.Labels = None,
+    parent: options.OfParent = None,
+    error: options.OfError = None,
+    since: options.Since = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Go on from the turn at which a run failed or was cancelled."""
+    client, wanted = Client(), _bulk_filter(context)
+    if run_id is None:
+        _list(client.retry_all(**wanted), "Retried", as_json)
+    else:
+        output.write_status(client.retry(run_id), as_json)
 
 
 def pause(run_id: options.RunId, as_json: options.AsJson = False) -> None:
@@ -20,18 +64,39 @@ def pause(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     output.write_status(Client().pause(run_id), as_json)
 
 
-def resume(
-    run_id: options.RunId,
-    result: Annotated[str | None, typer.Option(metavar="JSON", help="The result of the call that blocks it.")] = None,
-    repeat: Annotated[bool, typer.Option("--repeat", help="Allow the call that blocks it to run again.")] = False,
-    request: Annotated[str | None, typer.Option(help="Which call, if several block it.")] = None,
+def resume(run_id: options.RunId, budget: options.Budget = None, as_json: options.AsJson = False) -> None:
+    """Let a paused or blocked run go on, with a new budget if one is given."""
+    output.write_status(Client().resume(run_id, budget=options.parse_budget(budget)), as_json)
+
+
+def limit(
+    subject: Annotated[
+        str | None, typer.Argument(help="agent:, tenant:, model:, provider: or group:, and a name.")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(help="Turns at once.")] = None,
+    rate: Annotated[str | None, typer.Option(help="Turns in a period, such as 100/m.")] = None,
+    hours: Annotated[str | None, typer.Option(help='Running hours, such as "22:00-06:00 Europe/Berlin".')] = None,
+    lift: Annotated[bool, typer.Option("--lift", help="Remove the subject's limit and cooldown.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Let a paused or blocked run go on."""
-    supplied = {} if result is None else {"result": options.parse_json("--result", result)}
-    output.write_status(Client().resume(run_id, repeat=repeat, request=request, **supplied), as_json)
+    """List the fleet's limits, or replace one subject's."""
+    client, has_rule = Client(), (concurrency, rate, hours) != (None, None, None)
+    if has_rule + lift != bool(subject):
+        raise InvalidInput(
+            "Give a subject with --concurrency, --rate or --hours, or with --lift, or nothing to list them."
+        )
+    if subject:
+        client.set_limit(subject, concurrency=concurrency, rate=rate, hours=hours)
+    limits = client.limits()
+    output.write_json(limits) if as_json else output.write("\n".join(map(str, limits)) or "No limits.")
 
 
-def retry(run_id: options.RunId, as_json: options.AsJson = False) -> None:
-    """Go on from the turn at which a run failed or was cancelled."""
-    output.write_status(Client().retry(run_id), as_json)
+def _bulk_filter(context: typer.Context) -> Any:
+    wanted, given = options.run_filter(context.params), context.params
+    if (given["run_id"] is None) != given["every"] or (wanted and not given["every"]):
+        raise InvalidInput("Give either a run's id, or --all with any filters.")
+    return wanted
+
+
+def _list(run_ids: list[str], verb: str, as_json: bool) -> None:
+    output.write_json(run_ids) if as_json else output.write("\n".join([*run_ids, f"{verb} {len(run_ids)} runs."]))

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import signal
+import sys
 import time
 from contextlib import suppress
 
-from turnkeeper import Run, Status, StoreUnavailable
+from turnkeeper import Event, Run, Status, StoreUnavailable
+from turnkeeper.store import runs, workers
+from turnkeeper.store.requests import BLOCKING
 from turnkeeper_ops.cli import output
+from turnkeeper_ops.cli.asking import ask
 from turnkeeper_workers.worker.running import working_in_background
 from turnkeeper_workers.worker.service import Service
 
 _LOOK_SECONDS = 0.1
-_UNSHOWN = ("run.created", "turn.finished", "run.completed", "run.failed", "run.cancelled", "run.blocked")
+_UNSHOWN = (
+    "run.created",
+    "turn.finished",
+    "run.completed",
+    "run.failed",
+    "run.cancelled",
+    "run.blocked",
+    "request.opened",
+    "message.received",
+)
 
 
 class Foreground:
@@ -21,6 +34,7 @@ class Foreground:
         self._service = service
         self._cancel_on_exit = cancel_on_exit
         self._signals: list[int] = []
+        self._mid_line = False
         self._seq = max((event.seq for event in run.events()), default=0) if run.turns else 0
 
     def attend(self) -> int | None:
@@ -30,26 +44,50 @@ class Foreground:
                 signal.signal(number, self._on_signal)
         output.say(f"Run {self._run.id} ({self._run.name})")
         self._service.only = self._run.id
+        self._warn_of_other_workers()
         with working_in_background(self._service) as worker:
-            while worker.is_alive() and not (self._signals or self._settled()):
+            while worker.is_alive() and not (self._signals or self._run.status.ended) and self._can_go_on():
                 self._look()
             if self._signals:
                 self._leave()
         self._look()
         return self._signals[0] if self._signals else None
 
-    def _settled(self) -> bool:
-        return self._run.status.ended or self._run.status == Status.BLOCKED
+    def _warn_of_other_workers(self) -> None:
+        with self._service.database.connect() as connection:
+            served = workers.slots_by_queue(workers.alive(connection))
+        if runs.queue_for(self._run.kind, self._run.name) in served:
+            output.say("Another worker has this agent too. It may take turns of this run, with its own code.")
+
+    def _can_go_on(self) -> bool:
+        """Ask at the terminal if the run waits for a person. Without a terminal, or if it is blocked, it cannot."""
+        asked = [each for each in self._run.waiting_for if each.needs_a_person]
+        if self._run.status not in (Status.WAITING, Status.BLOCKED) or not (
+            asked or self._run.status == Status.BLOCKED
+        ):
+            return True
+        if not asked or asked[0].kind in BLOCKING or not sys.stdin.isatty():
+            return False
+        ask(self._run, asked[0], lambda: bool(self._signals))
+        self._run.refresh()
+        return True
 
     def _look(self) -> None:
         try:
             self._run.wait(_LOOK_SECONDS)
             for event in self._run.events(after=self._seq):
                 self._seq = event.seq
-                if event.type not in _UNSHOWN:
-                    output.say(output.describe(event))
+                self._show(event)
         except StoreUnavailable:
             time.sleep(_LOOK_SECONDS)
+
+    def _show(self, event: Event) -> None:
+        if event.type == "text.delta":
+            print(output.inert(event.data["text"]), end="", file=sys.stderr, flush=True)
+            self._mid_line = True
+        elif event.type not in _UNSHOWN:
+            output.say("\n" * self._mid_line + output.describe(event))
+            self._mid_line = False
 
     def _leave(self) -> None:
         if self._cancel_on_exit:

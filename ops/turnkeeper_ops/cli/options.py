@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
 from turnkeeper.encoding import MAX_BYTES
 from turnkeeper.errors import InvalidInput
+from turnkeeper.model import Status
+from turnkeeper.starts import StartOptions
+from turnkeeper.store.filters import Filter
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -21,6 +25,23 @@ Tenant = Annotated[str | None, typer.Option(help="Whose run it is.")]
 Model = Annotated[str | None, typer.Option(help="Use this model, such as openai:gpt-5, in place of the agent's own.")]
 Deps = Annotated[str | None, typer.Option(metavar="JSON", help="The run's deps.")]
 MaxTurns = Annotated[int | None, typer.Option(min=1, help="Fail after this many model requests.")]
+Stream = Annotated[bool, typer.Option("--stream", help="Store the model's text as events while it is written.")]
+Chat = Annotated[bool, typer.Option("--chat", help="Wait for a message after each answer.")]
+AnswerTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="How long a person has to answer.")]
+Delay = Annotated[str | None, typer.Option(metavar="WHEN", help="Start after a duration such as 2h, or at a time.")]
+Deadline = Annotated[str | None, typer.Option(metavar="WHEN", help="Fail after a duration such as 2h, or at a time.")]
+Budget = Annotated[list[str] | None, typer.Option(metavar="MEASURE=AMOUNT", help="turns, tokens, usd or time.")]
+Priority = Annotated[int | None, typer.Option(help="From -100 to 100. Higher goes first.")]
+Groups = Annotated[list[str] | None, typer.Option("--group", help="A group whose limit applies.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label.")]
+RequestId = Annotated[str | None, typer.Option(metavar="R", help="Which request, if several are open.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. [default: $USER]")]
+OfStatus = Annotated[Status | None, typer.Option(help="Only runs with this status.")]
+OfName = Annotated[str | None, typer.Option(help="Only runs of this agent.")]
+OfTenant = Annotated[str | None, typer.Option(help="Only this tenant's runs.")]
+OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.")]
+OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
 Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting after this long.")]
 
 
@@ -28,7 +49,35 @@ def parse_json(flag: str, text: str | None) -> Any:
     try:
         return None if text is None else json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{flag} is not JSON: {error}. A string needs its quotes: {flag} '\"done\"'") from None
+        raise InvalidInput(f"{flag} is not JSON: {error}. A string needs its quotes: '\"done\"'") from None
+
+
+def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    if wrong := [text for text in texts or () if "=" not in text]:
+        raise InvalidInput(f"{flag} takes NAME=VALUE, not {wrong[0]!r}.")
+    return dict(text.split("=", 1) for text in texts or ())
+
+
+def parse_budget(texts: list[str] | None) -> Any:
+    return {name: None if amount == "none" else amount for name, amount in pairs("--budget", texts).items()}
+
+
+def start_options(given: Mapping[str, Any]) -> Any:
+    """The options of a start among a command's parameters."""
+    parsed = {
+        "deps": parse_json("--deps", given["deps"]),
+        "budget": parse_budget(given["budget"]),
+        "labels": pairs("--label", given["labels"]),
+    }
+    options = {name: given.get(name) for name in StartOptions.__annotations__} | parsed
+    return {name: value for name, value in options.items() if given.get(name) not in (None, False, (), [])}
+
+
+def run_filter(given: Mapping[str, Any]) -> Any:
+    """The filters among a command's parameters."""
+    wanted = {name: given.get(name) for name in Filter.__annotations__}
+    wanted |= {"parent_id": given["parent"], "labels": pairs("--label", given["labels"])}
+    return {name: value for name, value in wanted.items() if value}
 
 
 def read_input(text: str | None) -> str | None:

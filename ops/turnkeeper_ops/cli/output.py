@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.model import Event, Request, RunInfo, Status, Usage
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _EXIT_CODES = {Status.COMPLETED: 0, Status.FAILED: 1, Status.CANCELLED: 1}
@@ -63,11 +63,28 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def usage_line(usage: Usage) -> str:
+    tokens = "at least " * bool(usage.unmeasured_requests and usage.input_tokens) + _tokens(
+        usage.input_tokens, usage.output_tokens
+    )
+    cost = "cost unknown" if usage.usd is None else f"{'at least ' * bool(usage.unpriced_requests)}${usage.usd:.4f}"
+    return f"{tokens}, {usage.tool_calls} tool calls, {cost}, {usage.seconds:.1f} s in turns"
+
+
+def _tokens(sent: int | None, received: int | None) -> str:
+    return "tokens unknown" if sent is None else f"{sent} tokens in, {received} out"
+
+
+def request_line(request: Request) -> str:
+    details = request.model_dump(mode="json", exclude_none=True, exclude={"id", "kind"})
+    return f"{request.id} {request.kind} {json.dumps(details, ensure_ascii=False)}"
+
+
 def describe(event: Event) -> str:
     data = event.data
     match event.type:
         case "model.responded":
-            tokens = f"{data['input_tokens']} tokens in, {data['output_tokens']} out"
+            tokens = _tokens(data["input_tokens"], data["output_tokens"])
             return f"turn {data['turn']}: {data['model']} answered ({tokens})"
         case "tool.called":
             return f"  -> {data['tool']} {' '.join(data['args'].split())}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Annotated
 
 import typer
@@ -12,15 +11,20 @@ from turnkeeper_ops.cli import options, output
 
 
 def ls(
-    status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
-    name: Annotated[str | None, typer.Option(help="Only runs of this agent.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant's runs.")] = None,
+    context: typer.Context,
+    status: options.OfStatus = None,
+    name: options.OfName = None,
+    tenant: options.OfTenant = None,
+    labels: options.Labels = None,
+    parent: options.OfParent = None,
+    error: options.OfError = None,
+    since: options.Since = None,
     before: Annotated[str | None, typer.Option(metavar="ID", help="Only runs older than this one.")] = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    runs = Client().list(status=status, name=name, tenant=tenant, before=before, limit=limit)
+    runs = Client().list(before=before, limit=limit, **options.run_filter(context.params))
     if as_json:
         output.write_json(runs)
     elif runs:
@@ -36,7 +40,9 @@ def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     if as_json:
         output.write_json(run)
     else:
-        output.write_table([[label, str(value).replace("\n", "\n" + " " * 9)] for label, value in _facts(run) if value])
+        output.write_table(
+            [[label, str(value).replace("\n", "\n" + " " * 10)] for label, value in _facts(run) if value]
+        )
 
 
 def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:
@@ -59,17 +65,21 @@ def events(
 
 
 def _facts(run: RunInfo) -> list[tuple[str, object]]:
-    usage = run.usage
     return [
         ("id", run.id),
         (run.kind, run.name),
         ("status", run.status),
         ("reason", run.reason),
-        *(("waits", json.dumps(request.model_dump(), ensure_ascii=False)) for request in run.waiting_for),
+        *(("waits", output.request_line(request)) for request in run.waiting_for),
         ("tenant", run.tenant),
         ("key", run.key),
         ("turns", str(run.turns)),
-        ("usage", f"{usage.input_tokens} tokens in, {usage.output_tokens} out, {usage.tool_calls} tool calls"),
+        ("parent", run.parent_id),
+        ("children", run.children and f"{run.children} (turnkeeper ls --parent {run.id})"),
+        ("labels", " ".join(f"{name}={value}" for name, value in run.labels.items())),
+        ("usage", output.usage_line(run.usage)),
+        ("budget", run.budget and " ".join(f"{name}={amount:.12g}" for name, amount in run.budget.items())),
+        ("deadline", run.deadline_at and f"{run.deadline_at.astimezone():%F %T %Z}"),
         ("worker", run.status == Status.RUNNING and run.worker),
         ("started", f"{run.created_at.astimezone():%F %T %Z}"),
         ("ended", run.ended_at and f"{run.ended_at.astimezone():%F %T %Z}"),

@@ -1,4 +1,4 @@
-"""`turnkeeper start`."""
+"""The commands that make runs for the workers."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper import Client
+from turnkeeper import Client, Run
 from turnkeeper.errors import InvalidInput
 from turnkeeper_ops.cli import options, output
 
 
 def start(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The agent's name.")],
     text: options.Input = None,
     key: options.Key = None,
@@ -19,20 +20,47 @@ def start(
     model: options.Model = None,
     deps: options.Deps = None,
     max_turns: options.MaxTurns = None,
+    stream: options.Stream = False,
+    chat: options.Chat = False,
+    answer_timeout: options.AnswerTimeout = None,
+    delay: options.Delay = None,
+    deadline: options.Deadline = None,
+    budget: options.Budget = None,
+    priority: options.Priority = None,
+    groups: options.Groups = None,
+    labels: options.Labels = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Store a run for the workers, and print its id."""
     if name.endswith(".py") or ".py:" in name:
         raise InvalidInput(f"`start` takes an agent's name. To run a file's agent here: turnkeeper run {name}")
-    run = Client().start(
-        name,
-        options.read_input(text),
-        key=key,
-        tenant=tenant,
-        model=model,
-        deps=options.parse_json("--deps", deps),
-        max_turns=max_turns,
-    )
+    _announce(Client().start(name, options.read_input(text), **options.start_options(context.params)), as_json)
+
+
+def fork(
+    run_id: options.RunId,
+    turn: Annotated[int, typer.Option(min=0, metavar="N", help="Keep the first N turns. 0 starts over.")],
+    prompt: Annotated[str | None, typer.Option(help="Follows those turns, or at 0 replaces the first prompt.")] = None,
+    model: options.Model = None,
+    key: options.Key = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Make a new run from a past turn of another, which stays as it is."""
+    _announce(Client().fork(run_id, turn, prompt, model=model, key=key), as_json)
+
+
+def follow_up(
+    run_id: options.RunId,
+    text: options.Input = None,
+    model: options.Model = None,
+    key: options.Key = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Continue a completed run's conversation, as a new run."""
+    _announce(Client().follow_up(run_id, options.read_input(text), model=model, key=key), as_json)
+
+
+def _announce(run: Run, as_json: bool) -> None:
     run.refresh()
     if as_json:
         output.write_json(run)

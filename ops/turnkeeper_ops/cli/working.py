@@ -38,6 +38,7 @@ def worker(
     concurrency: Annotated[int | None, typer.Option(min=1, help="Turns at once. [default: 200 threads]")] = None,
     pool: Annotated[Pool | None, typer.Option(help="Celery's pool. [default: threads]")] = None,
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.WARNING,
+    beat: Annotated[bool, typer.Option("--beat", help="Also send the ticks of the app's schedules.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run agents until SIGTERM, which lets the turns in flight finish."""
@@ -49,10 +50,11 @@ def worker(
         output.write_json({"agents": list(loaded.agents), "database": str(service.database)})
     else:
         output.say(f"Running {', '.join(loaded.agents)} on {service.database}")
-    raise typer.Exit(running.work(service, concurrency, pool and pool.value, log_level.upper()))
+    raise typer.Exit(running.work(service, concurrency, pool and pool.value, log_level.upper(), beat))
 
 
 def run(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
     text: options.Input = None,
     resume: Annotated[str | None, typer.Option(metavar="ID", help="Continue this run instead of starting one.")] = None,
@@ -62,12 +64,21 @@ def run(
     model: options.Model = None,
     deps: options.Deps = None,
     max_turns: options.MaxTurns = None,
+    stream: options.Stream = False,
+    chat: options.Chat = False,
+    answer_timeout: options.AnswerTimeout = None,
+    delay: options.Delay = None,
+    deadline: options.Deadline = None,
+    budget: options.Budget = None,
+    priority: options.Priority = None,
+    groups: options.Groups = None,
+    labels: options.Labels = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Start a run and be its worker. Progress goes to stderr. Ctrl-C suspends the run."""
-    if resume and any(given is not None for given in (text, key, tenant, model, deps, max_turns)):
+    prompt, start_options = options.read_input(text), options.start_options(context.params)
+    if resume and (prompt is not None or start_options):
         raise InvalidInput("--resume continues a run as it was started, so it takes no input and no start options.")
-    prompt, deps_data = options.read_input(text), options.parse_json("--deps", deps)
     with output.results_only():
         loaded, settings = _load([source])
         from turnkeeper_ops.cli.foreground import Foreground
@@ -84,11 +95,8 @@ def run(
             if started.status == Status.PAUSED:
                 started.resume()
         else:
-            name = _only_agent(source, loaded)
-            started = client.start(
-                name, prompt, key=key, tenant=tenant, model=model, deps=deps_data, max_turns=max_turns
-            )
-        service = running.service_for(loaded, [source], settings, private=True)
+            started = client.start(_only_agent(source, loaded), prompt, **start_options)
+        service = running.service_for(loaded.with_neighbours(), [source], settings, private=True)
         signalled = Foreground(started, service, cancel_on_exit).attend()
     code = output.write_ending(started, as_json)
     if not started.status.ended:

@@ -1,4 +1,4 @@
-"""What an operator can do to a run. Each control may be repeated."""
+"""What an operator or an application can do to a run."""
 
 from __future__ import annotations
 
@@ -6,21 +6,14 @@ from typing import Any
 
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import Status
-from turnkeeper.store import workers
-from turnkeeper.store.transitions import LockedRun
+from turnkeeper.store import requests, runs, tables, trees
+from turnkeeper.store.transitions import HOLDS, LockedRun
 
-
-def cancel(run: LockedRun) -> None:
-    """A turn in flight is asked to stop, and ends the run once its calls have. Any other run ends at once."""
-    if run.status.ended:
-        return
-    if run.status == Status.RUNNING and run.worker in {worker.id for worker in workers.alive(run.connection)}:
-        if not run.cancel_requested:
-            run.set(cancel_requested=True, reason="Cancelling: its turn is being stopped.")
-            run.emit("run.cancel_requested")
-    else:
-        run.fence()
-        run.end(Status.CANCELLED)
+_ANSWERED_BY = {
+    "approved": ("approval", "unsafe_call"),
+    "denied": ("approval", "external", "unsafe_call"),
+    "supplied": ("external", "unsafe_call"),
+}
 
 
 def pause(run: LockedRun) -> None:
@@ -35,11 +28,14 @@ def pause(run: LockedRun) -> None:
 def resume(run: LockedRun) -> None:
     if run.status.ended:
         raise WrongStatus(f"Run {run.id} is {run.status}. `resume` is for a paused or blocked run; see `retry`.")
-    if run.status == Status.BLOCKED and run.waiting_for:
+    if run.status == Status.BLOCKED and run.requests(*requests.BLOCKING):
         raise WrongStatus(f"Run {run.id} needs a decision. {run.reason}")
     if run.status == Status.PAUSED and (run.due_at is None or run.due_at > run.now):
-        run.park(run.waiting_for, run.reason, run.due_at)
+        due_at = run.due_at
+        run.park(run.reason)
+        run.set(due_at=due_at)
     elif run.status in (Status.PAUSED, Status.BLOCKED):
+        run.set(deaths=0 if run.status == Status.BLOCKED else run.deaths)
         run.enqueue()
     else:
         if run.pause_requested and not run.cancel_requested:
@@ -49,28 +45,59 @@ def resume(run: LockedRun) -> None:
 
 
 def retry(run: LockedRun) -> None:
-    """Go on from the turn at which the run failed or was cancelled."""
+    """Go on from the turn at which the run failed or was cancelled, with the children that ended because it did."""
     if run.status not in (Status.FAILED, Status.CANCELLED):
         raise WrongStatus(f"Run {run.id} is {run.status}. `retry` is for a failed or cancelled run.")
-    run.set(error=None, retries=0, crashes=0)
-    run.post("retry")
-    run.enqueue()
-    run.emit("run.retried")
+    for each in (run, *(trees.revive(run) if run.children else ())):
+        each.set(error=None, retries=0, crashes=0, swept=False)
+        each.void_draft()
+        each.post("retry")
+        each.enqueue()
+        each.emit("run.retried")
 
 
-def answer(run: LockedRun, request_id: str | None, decision: str, **details: Any) -> None:
-    """Answer one request. It leaves `waiting_for` in the same write, so only one answer applies."""
-    pending = [request for request in run.waiting_for if request["kind"] == "unsafe_call"]
-    matching = [request for request in pending if request_id in (None, request["id"])]
-    listed = ", ".join(f"{request['id']} ({request['tool']})" for request in pending)
+def send(run: LockedRun, text: str | None, end: bool, by: str) -> None:
+    """The run takes the message at its next turn, or at once if it waits for one."""
+    if run.status.ended or run.cancel_requested:
+        advice = "Continue it with `follow-up`." if run.status == Status.COMPLETED else "It takes no messages."
+        raise WrongStatus(f"Run {run.id} is {'being stopped' if run.cancel_requested else run.status}. {advice}")
+    requests.expire(run)
+    run.post("message", text=text, end=end, by=by)
+    run.emit("message.received", by=by)
+    if waiting := run.requests("message"):
+        # Closing the request here is what keeps its time-out from answering it too.
+        run.close(waiting[0])
+        run.emit("request.answered", request=waiting[0]["id"], decision="sent", by=by)
+        run.wake()
+
+
+def answer(run: LockedRun, request_id: str | None, decision: str, by: str, **details: Any) -> None:
+    """Answer a request of the run's or of a descendant's. One whose time has passed has timed out, noticed or not."""
+    rows = runs.descendants(run.connection, run.id, tables.runs.c.waiting_for) if run.children else []
+    tree = [run, *(run.relative(row.id) for row in rows if row.waiting_for)]
+    pending = [
+        (each, request)
+        for each in tree
+        for request in each.requests("approval", "external", "unsafe_call")
+        if not (each.cancel_requested or requests.is_due(request, each.now))
+    ]
+    fitting = [pair for pair in pending if pair[1]["kind"] in _ANSWERED_BY[decision]]
+    matching = [pair for pair in fitting if request_id in (None, pair[1]["id"])]
+    listed = ", ".join(f"{request['id']} ({request['kind']}: {request['tool']})" for _, request in pending)
     if not pending:
-        raise WrongStatus(f"Run {run.id} is {run.status}, and has no request to answer.")
+        raise WrongStatus(f"Run {run.id} is {run.status}, and has no open request: it was answered, or timed out.")
     if not matching:
-        raise InvalidInput(f"Run {run.id} has no open request {request_id!r:.80}. It has: {listed}.")
+        named = f" {request_id!r:.80}" if request_id else ""
+        raise WrongStatus(f"Run {run.id} has no open request{named} that can be {decision}. It has: {listed}.")
     if len(matching) > 1:
-        raise InvalidInput(f"Run {run.id} has {len(pending)} open requests, so name one: {listed}.")
-    run.set(waiting_for=[request for request in run.waiting_for if request is not matching[0]])
-    run.emit("request.answered", request=matching[0]["id"], decision=decision)
-    run.post("answer", request=matching[0]["id"], decision=decision, **details)
-    if run.status == Status.BLOCKED and len(pending) == 1:
-        run.enqueue()
+        raise InvalidInput(f"Run {run.id} has {len(matching)} open requests, so name one with --request: {listed}.")
+    [(owner, request)] = matching
+    if details.get("args") is not None and request["kind"] != "approval":
+        raise InvalidInput("A call that may have run can be repeated only with the same arguments.")
+    requests.answer(owner, request, decision, by, **details)
+
+
+def wake_if_due(run: LockedRun) -> None:
+    if run.status == Status.WAITING and run.due_at and run.due_at <= run.now:
+        requests.expire(run)
+        run.park(run.reason) if run.requests(*HOLDS) else run.enqueue()

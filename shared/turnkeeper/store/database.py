@@ -17,6 +17,7 @@ from turnkeeper.redaction import redact
 from turnkeeper.settings import Settings, make_home
 from turnkeeper.store import schema
 
+_NO_PRIVILEGE = "42501"
 _READ_ONLY = "25006"  # What a former primary answers after a fail-over.
 _NOTICE_A_DEAD_PEER = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
 
@@ -77,6 +78,11 @@ class Database:
                 yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = getattr(error, "orig", error)
+            if getattr(cause, "sqlstate", None) == _NO_PRIVILEGE:
+                raise InvalidInput(
+                    f"The role in {self} lacks a privilege: {str(cause).splitlines()[0]}. It needs to create and use "
+                    "tables: GRANT CREATE, USAGE ON SCHEMA public TO the role, or make it the database's owner."
+                ) from None
             if getattr(cause, "sqlstate", None) == _READ_ONLY:
                 self.engine.dispose()
             elif not (isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError) or error.connection_invalidated):

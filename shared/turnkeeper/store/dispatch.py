@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper.model import Status
-from turnkeeper.store import notifications
+from turnkeeper.model import RunError, Status
+from turnkeeper.store import controls, notifications, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database, is_postgresql
-from turnkeeper.store.tables import IN_FLIGHT, READY, TIMED, runs
+from turnkeeper.store.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, runs
 from turnkeeper.store.transitions import locked
 from turnkeeper.store.turns import Ticket
 
 _ADVISORY_LOCK = 0x7475726E6B_02
 _BATCH = 500
+_NOW = sa.select(now())
 _TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue)
 
 # A skip scan: one probe of the index for each lane, however many runs the lane holds.
@@ -28,7 +30,7 @@ WITH RECURSIVE lanes (lane) AS (
     UNION ALL
     SELECT ({_NEXT_LANE.format("lanes.lane")}) FROM lanes WHERE lanes.lane IS NOT NULL
 )
-SELECT head.lane, head.queue, head.tenant
+SELECT head.lane, head.queue, head.name, head.tenant, head.priority, head.asked_subjects
 FROM (SELECT lane FROM lanes WHERE lane IS NOT NULL LIMIT :limit) AS found
 JOIN turnkeeper_runs AS head
 ON head.id = (SELECT id FROM turnkeeper_runs WHERE {READY.text} AND lane = found.lane ORDER BY due_at LIMIT 1)
@@ -40,35 +42,39 @@ _HEADS = (
     .order_by(runs.c.due_at)
     .limit(sa.bindparam("limit"))
 )
-_LOAD = (
-    sa.select(runs.c.queue, runs.c.tenant, runs.c.status, sa.func.count().label("runs"))
-    .where(IN_FLIGHT)
-    .group_by(runs.c.queue, runs.c.tenant, runs.c.status)
-)
+_ALIKE = (runs.c.queue, runs.c.tenant, runs.c.status, runs.c.subjects, runs.c.limited)
+_LOAD = sa.select(*_ALIKE, sa.func.count()).where(IN_FLIGHT).group_by(*_ALIKE)
 
 
 class Lane(NamedTuple):
     id: str
     queue: str
+    name: str
     tenant: str
+    priority: int
+    asked_subjects: tuple[str, ...]
 
 
 class Load(NamedTuple):
     queue: str
     tenant: str
     status: str
+    subjects: list[str]
+    limited: bool
     runs: int
 
 
-def take_the_floor(connection: sa.Connection) -> None:
-    """Dispatchers choose one at a time, so that each counts what the others have published."""
+def take_the_floor(connection: sa.Connection) -> datetime:
+    """Dispatchers choose one at a time, so that each counts what the others have published. Returns the time."""
     if is_postgresql(connection):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
+    return connection.execute(_NOW).scalar_one()
 
 
 def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
     """The lanes that have a run ready."""
-    return [Lane(*row) for row in connection.execute(_LANES, {"after": after, "limit": limit})]
+    rows = connection.execute(_LANES, {"after": after, "limit": limit})
+    return [Lane._make((*row[:-1], tuple(json.loads(row[-1])))) for row in rows]
 
 
 def heads(connection: sa.Connection, lane: Lane, limit: int, only: str | None) -> list[str]:
@@ -76,14 +82,20 @@ def heads(connection: sa.Connection, lane: Lane, limit: int, only: str | None) -
     return list(connection.scalars(_HEADS.where(_within(only)), {"lane": lane.id, "limit": limit}))
 
 
-def load(connection: sa.Connection, only: str | None) -> list[Load]:
+def load(connection: sa.Connection) -> list[Load]:
     """How many runs are in the broker or running."""
-    return [Load(*row) for row in connection.execute(_LOAD.where(_within(only)))]
+    return [Load(*row) for row in connection.execute(_LOAD)]
 
 
-def mark_published(connection: sa.Connection, run_ids: list[str]) -> list[Ticket]:
-    tickets = {ticket.run_id: ticket for ticket in _stamp(connection, runs.c.id.in_(run_ids) & READY)}
-    return [tickets[run_id] for run_id in run_ids if run_id in tickets]
+def mark_published(connection: sa.Connection, run_ids: list[str], subjects: list[str], limited: bool) -> list[Ticket]:
+    tickets = _stamp(connection, runs.c.id.in_(run_ids) & READY, subjects=subjects, limited=limited)
+    return sorted(tickets, key=lambda ticket: run_ids.index(ticket.run_id))
+
+
+def mark_limited(connection: sa.Connection, subjects: list[str]) -> None:
+    """Stop the runs in flight with these subjects from publishing their own successors: a limit has come into force."""
+    unlocked = _unlocked(IN_FLIGHT, runs.c.subjects == subjects, ~runs.c.limited)
+    connection.execute(sa.update(runs).where(unlocked).values(limited=True))
 
 
 def unclaimed(connection: sa.Connection, only: str | None) -> list[tuple[Ticket, float]]:
@@ -116,11 +128,12 @@ def take_over(database: Database, run_id: str, epoch: int) -> bool:
     with database.transaction() as connection, locked(connection, run_id) as run:
         if run.epoch != epoch or run.status != Status.RUNNING:
             return False
+        run.void_draft()
         run.fence()
         run.set(deaths=run.deaths + 1)
         run.emit("run.recovered", step=run.step, worker=run.worker)
         if run.cancel_requested:
-            run.end(Status.CANCELLED)
+            trees.end_as_requested(run)
         else:
             run.enqueue()
         return True
@@ -136,18 +149,50 @@ def wake_due(database: Database) -> float | None:
         due = connection.scalars(query.where(runs.c.due_at <= now()).limit(_BATCH)).all()
     for run_id in due:
         with database.transaction() as connection, locked(connection, run_id) as run:
-            if run.status == Status.WAITING and run.due_at and run.due_at <= run.now:
-                run.enqueue()
+            controls.wake_if_due(run)
     return 0
 
 
-def _stamp(connection: sa.Connection, condition: Any) -> list[Ticket]:
-    statement = sa.update(runs).where(condition).values(published_at=now()).returning(*_TICKET)
-    return [Ticket(*row) for row in connection.execute(statement)]
+def enforce_deadlines(database: Database) -> None:
+    with database.connect() as connection:
+        late = connection.scalars(
+            sa.select(runs.c.id).where(HAS_DEADLINE, runs.c.deadline_at <= now()).limit(_BATCH)
+        ).all()
+    for run_id in late:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            if run.deadline_at:
+                message = (
+                    f"Its deadline passed at {run.deadline_at:%F %T} UTC. `turnkeeper retry` lets it go on without one."
+                )
+                trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
+
+
+def fail_orphans(database: Database, served: Collection[str], older_than: float) -> None:
+    """A parent must not wait for ever on a child whose agent no worker has."""
+    stranded = (QUEUED_CHILD, runs.c.due_at <= now(-older_than), runs.c.queue.not_in(served))
+    with database.connect() as connection:
+        orphans = connection.scalars(sa.select(runs.c.id).where(*stranded).limit(_BATCH)).all()
+    for run_id in orphans:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            if run.status == Status.QUEUED:
+                message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
+                run.fence()
+                trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
+
+
+def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
+    """A dispatcher waits for no row: it would deadlock with a cancel, which locks a tree in another order."""
+    chosen = sa.select(runs.c.id).where(*conditions).correlate(None)
+    return runs.c.id.in_(chosen.with_for_update(key_share=True, skip_locked=True))
+
+
+def _stamp(connection: sa.Connection, condition: Any, **columns: Any) -> list[Ticket]:
+    statement = sa.update(runs).where(_unlocked(condition)).values(published_at=now(), **columns)
+    return [Ticket(*row) for row in connection.execute(statement.returning(*_TICKET))]
 
 
 def _within(only: str | None) -> sa.ColumnElement[bool]:
-    return sa.true() if only is None else runs.c.id == only
+    return sa.true() if only is None else (runs.c.id == only) | (runs.c.root_id == only)
 
 
 def _seconds(start: datetime, end: datetime) -> float:

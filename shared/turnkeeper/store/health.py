@@ -19,3 +19,8 @@ def queued_by_name(connection: sa.Connection) -> list[tuple[str, str, int]]:
     queued = sa.or_(READY, sa.and_(IN_FLIGHT, runs.c.status == Status.QUEUED))
     query = sa.select(runs.c.queue, runs.c.name, sa.func.count()).where(queued).group_by(runs.c.queue, runs.c.name)
     return [(queue, name, count) for queue, name, count in connection.execute(query)]
+
+
+def can_create_tables(connection: sa.Connection) -> bool:
+    allowed = sa.func.has_schema_privilege(sa.func.current_schema(), "CREATE")
+    return not is_postgresql(connection) or bool(connection.scalar(sa.select(allowed)))

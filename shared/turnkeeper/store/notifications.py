@@ -73,6 +73,8 @@ class Listener:
             except Exception as error:
                 log.debug("Listening for notifications failed: %s", error)
                 self._closed.wait(0.5)
+        if self._database.embedded:
+            self._database.close()  # A last look may have opened a connection again.
 
     def _watch_postgresql(self) -> None:
         with self._database.connect() as connection:
@@ -81,7 +83,7 @@ class Listener:
             driver.execute(f"LISTEN {self._channel}")
             self._wake()  # For whatever was sent before now.
             while not self._closed.is_set():
-                for notification in driver.notifies(timeout=1):
+                for notification in driver.notifies(timeout=0.25):
                     self._wake(notification.payload)
 
     def _watch_sqlite(self) -> None:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper.encoding import digest
+from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import KeyConflict, RunNotFound
-from turnkeeper.model import RunInfo, Status
+from turnkeeper.model import Request, RunInfo, Status, Usage
 from turnkeeper.starts import NewRun
-from turnkeeper.store import events, notifications, records, workers
+from turnkeeper.store import events, limits, notifications, records, requests, workers
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import insert
-from turnkeeper.store.tables import runs
+from turnkeeper.store.tables import labels, runs
 
-_SHOWN = [*(runs.c[field] for field in RunInfo.model_fields), runs.c.queue]
+_SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, "queue", "asked_subjects", "seconds", "below", "reserved")]
 _SELECT = sa.select(*_SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
@@ -27,37 +27,36 @@ def queue_for(kind: str, name: str) -> str:
     return f"turnkeeper.{kind}.{name}"
 
 
-def parse_id(run_id: object) -> str:
-    try:
-        return str(uuid.UUID(str(run_id)))
-    except ValueError:
-        raise RunNotFound(
-            f"There is no run {run_id!r:.80}: a run's id is a UUID. `turnkeeper ls` lists them."
-        ) from None
-
-
-def create(connection: sa.Connection, new: NewRun) -> RunInfo:
+def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
     """Store a run, or return the one that has its id or key. Safe inside an application's transaction."""
     queue, tenant = queue_for(new.kind, new.name), new.tenant or ""
-    statement = insert(connection, runs).values(created_at=now(), updated_at=now(), due_at=now())
-    row = connection.execute(
-        statement.on_conflict_do_nothing().returning(*_SHOWN),
-        {
-            "id": new.id,
-            "kind": new.kind,
-            "name": new.name,
-            "tenant": tenant,
-            "key": new.key,
-            "fingerprint": new.fingerprint,
-            "queue": queue,
-            "lane": digest(f"{queue}\n{tenant}")[:16],
-            "status": Status.QUEUED,
-            "seq": 1,
-        },
-    ).first()
-    if row is None:
+    values = {
+        "id": new.id,
+        "kind": new.kind,
+        "name": new.name,
+        "tenant": tenant,
+        "key": new.key,
+        "fingerprint": new.fingerprint,
+        "labels": new.labels,
+        "priority": new.priority,
+        "asked_subjects": new.subjects,
+        "budget": new.budget,
+        "budgeted": new.budget is not None,
+        "queue": queue,
+        "lane": digest(dumps([queue, tenant, new.priority, new.subjects]))[:16],
+        "status": Status.QUEUED,
+        "seq": 1,
+        **_times(connection, new),
+        **columns,
+    }
+    stamps = {name: now() for name in ("created_at", "updated_at", "due_at") if name not in values}
+    statement = insert(connection, runs).values(stamps).on_conflict_do_nothing().returning(*_SHOWN)
+    if (row := connection.execute(statement, values).first()) is None:
         return _existing(connection, new)
     records.write(connection, new.id, new.records)
+    if new.labels:
+        pairs = [{"run_id": new.id, "name": name, "value": value} for name, value in new.labels.items()]
+        connection.execute(sa.insert(labels), pairs)
     events.append(connection, new.id, 0, [("run.created", {"name": new.name, "kind": new.kind})])
     notifications.notify(connection, notifications.WORK)
     return _info(row)
@@ -70,14 +69,39 @@ def get(connection: sa.Connection, run_id: str) -> RunInfo:
     return _explained(connection, rows)[0]
 
 
-def find(connection: sa.Connection, equal_to: dict[str, str | None], before: str | None, limit: int) -> list[RunInfo]:
-    """The newest runs whose columns have these values; None stands for any value."""
-    query = _SELECT.where(*(runs.c[column] == value for column, value in equal_to.items() if value is not None))
+def exists(connection: sa.Connection, run_id: str, **equal_to: Any) -> bool:
+    return connection.scalar(sa.select(runs.c.id).filter_by(id=run_id, **equal_to)) is not None
+
+
+def find(connection: sa.Connection, conditions: list[Any], before: str | None, limit: int) -> list[RunInfo]:
+    """The newest runs that meet the conditions."""
+    query = _SELECT.where(*conditions)
     if before is not None:
         last = sa.select(runs.c.created_at, runs.c.id).where(runs.c.id == before).correlate(None).scalar_subquery()
         query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) < last)
     rows = connection.execute(query.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit)).all()
     return _explained(connection, rows)
+
+
+def ids(connection: sa.Connection, conditions: list[Any]) -> list[str]:
+    return list(connection.scalars(sa.select(runs.c.id).where(*conditions).order_by(runs.c.created_at, runs.c.id)))
+
+
+def descendants(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]) -> Sequence[Any]:
+    """Parents come before their children."""
+    below = sa.select(runs.c.id).where(runs.c.parent_id == run_id).cte(recursive=True)
+    below = below.union_all(sa.select(runs.c.id).where(runs.c.parent_id == below.c.id))
+    query = sa.select(runs.c.id, runs.c.parent_id, runs.c.status, *columns).join(below, below.c.id == runs.c.id)
+    return connection.execute(query.order_by(runs.c.depth, runs.c.created_at)).all()
+
+
+def own_totals(run: Any) -> dict[str, float]:
+    """What the run itself has used, counting a turn from when its budgets allowed it."""
+    return {**run.usage, "turns": max(run.turns, run.reserved), "seconds": run.seconds}
+
+
+def add_totals(*totals: Mapping[str, float]) -> dict[str, float]:
+    return {name: sum(each.get(name, 0) for each in totals) for name in {name for each in totals for name in each}}
 
 
 def checkpoint(connection: sa.Connection, run_id: str) -> dict[str, Any]:
@@ -114,21 +138,53 @@ def _existing(connection: sa.Connection, new: NewRun) -> RunInfo:
     return _info(row)
 
 
+def _times(connection: sa.Connection, new: NewRun) -> dict[str, Any]:
+    if new.delay is None and new.deadline is None:
+        return {}
+    clock: datetime = connection.execute(sa.select(now())).scalar_one()
+    start, deadline = (
+        clock + timedelta(seconds=when) if isinstance(when, int | float) else when for when in (new.delay, new.deadline)
+    )
+    if start is None or start <= clock:
+        return {"deadline_at": deadline}
+    wait = [{"id": "delay", "kind": "delay", "run_id": new.id, "until": start.isoformat()}]
+    delayed = {"status": Status.WAITING, "due_at": start, "waiting_for": wait, "reason": requests.describe(wait)}
+    return {"deadline_at": deadline, **delayed}
+
+
 def _info(row: Any) -> RunInfo:
-    return RunInfo.model_validate({**row._mapping, "tenant": row.tenant or None})
+    usage = Usage.of(add_totals(own_totals(row), row.below))
+    waiting_for = [{"run_id": row.id} | request for request in row.waiting_for]
+    return RunInfo.model_validate(
+        {**row._mapping, "tenant": row.tenant or None, "usage": usage, "waiting_for": waiting_for}
+    )
 
 
 def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
-    """Say so where a run stands still because no worker can take it."""
+    """Add what a run's row does not say of why it stands still."""
     found = [_info(row) for row in rows]
+    for run in found:
+        if run.children:
+            _add_descendants_requests(connection, run)
     if any(run.status in (Status.QUEUED, Status.RUNNING) for run in found):
-        alive = workers.alive(connection)
-        served = workers.slots_by_queue(alive)
+        alive, in_force = workers.alive(connection), limits.in_force(connection)
+        defaults = {queue: each.subjects.get(queue, []) for each in alive if not each.draining for queue in each.queues}
         for run, row in zip(found, rows, strict=True):
-            if run.status == Status.QUEUED and row.queue not in served:
-                run.reason = f'No running worker has the {run.kind} "{run.name}". Start one: turnkeeper worker SOURCE'
-            elif run.status == Status.RUNNING and run.worker not in {worker.id for worker in alive}:
+            if run.status == Status.RUNNING and run.worker not in {worker.id for worker in alive}:
                 run.reason = (
                     "Its worker has gone silent. The next worker that has it goes on from the last stored call."
                 )
+            elif run.status == Status.QUEUED and row.queue not in defaults:
+                run.reason = f'No running worker has the {run.kind} "{run.name}". Start one: turnkeeper worker SOURCE'
+            elif run.status == Status.QUEUED:
+                subjects = limits.subjects_of(run.name, run.tenant, row.asked_subjects, defaults[row.queue])
+                if applying := limits.applying(in_force, subjects):
+                    run.reason = f"It is under these limits: {', '.join(map(str, applying.values()))}"
     return found
+
+
+def _add_descendants_requests(connection: sa.Connection, run: RunInfo) -> None:
+    below = [request for row in descendants(connection, run.id, runs.c.waiting_for) for request in row.waiting_for]
+    if for_a_person := [request for request in below if Request(**request).needs_a_person]:
+        run.waiting_for += [Request(**request) for request in for_a_person]
+        run.reason = requests.describe(for_a_person) if run.status == Status.WAITING else run.reason

@@ -13,6 +13,9 @@ from turnkeeper.store.columns import Id, Json, Moment, Name
 READY = sa.text("status = 'queued' AND published_at IS NULL")
 IN_FLIGHT = sa.text("published_at IS NOT NULL")
 TIMED = sa.text("status = 'waiting' AND due_at IS NOT NULL")
+HAS_DEADLINE = sa.text("deadline_at IS NOT NULL")
+IS_CHILD = sa.text("parent_id IS NOT NULL")
+QUEUED_CHILD = sa.text("parent_id IS NOT NULL AND status = 'queued'")
 
 
 class Table(SQLModel, registry=registry()):
@@ -31,6 +34,10 @@ def _run_id() -> Any:
     return Field(sa_column=sa.Column(Id, sa.ForeignKey("turnkeeper_runs.id", ondelete="CASCADE"), primary_key=True))
 
 
+def _partial_index(name: str, columns: list[str], where: sa.TextClause, unique: bool = False) -> sa.Index:
+    return sa.Index(f"turnkeeper_runs_{name}", *columns, unique=unique, postgresql_where=where, sqlite_where=where)
+
+
 class RunRow(Table, table=True):
     __tablename__ = "turnkeeper_runs"
     __table_args__ = (
@@ -40,18 +47,14 @@ class RunRow(Table, table=True):
         sa.CheckConstraint(
             "status = 'queued' OR (status = 'running') = (published_at IS NOT NULL)", name="turnkeeper_runs_published"
         ),
-        sa.Index(
-            "turnkeeper_runs_key",
-            "tenant",
-            "key",
-            unique=True,
-            postgresql_where=sa.text("key IS NOT NULL"),
-            sqlite_where=sa.text("key IS NOT NULL"),
-        ),
         sa.Index("turnkeeper_runs_created", "created_at", "id"),
-        sa.Index("turnkeeper_runs_ready", "lane", "due_at", postgresql_where=READY, sqlite_where=READY),
-        sa.Index("turnkeeper_runs_in_flight", "published_at", postgresql_where=IN_FLIGHT, sqlite_where=IN_FLIGHT),
-        sa.Index("turnkeeper_runs_timed", "due_at", postgresql_where=TIMED, sqlite_where=TIMED),
+        _partial_index("key", ["tenant", "key"], sa.text("key IS NOT NULL"), unique=True),
+        _partial_index("ready", ["lane", "due_at"], READY),
+        _partial_index("in_flight", ["published_at"], IN_FLIGHT),
+        _partial_index("timed", ["due_at"], TIMED),
+        _partial_index("deadline", ["deadline_at"], HAS_DEADLINE),
+        _partial_index("children", ["parent_id"], IS_CHILD),
+        _partial_index("queued_children", ["due_at"], QUEUED_CHILD),
     )
 
     id: str = _column(Id, key=True)
@@ -61,7 +64,24 @@ class RunRow(Table, table=True):
     """Empty when there is none, since a unique index treats every NULL as distinct."""
     key: str | None = _column(sa.Text, null=True)
     fingerprint: str = _column(sa.Text)
+    labels: dict[str, str] = _column(Json, default="{}")
+
     parent_id: str | None = _column(Id, null=True)
+    root_id: str | None = _column(Id, null=True)
+    """The top of a child's tree."""
+    depth: int = _counter()
+    children: int = _counter()
+    detached: bool = _column(sa.Boolean, default="0")
+    """Spun off: it goes on when its parent completes or fails."""
+    swept: bool = _column(sa.Boolean, default="0")
+    """Cancelled because an ancestor ended. Retrying that ancestor revives it."""
+
+    priority: int = _counter()
+    asked_subjects: list[str] = _column(Json, default="[]")
+    subjects: list[str] = _column(Json, default="[]")
+    """All that limits can name. The dispatcher adds what only a worker knows, such as the agent's own model."""
+    limited: bool = _column(sa.Boolean, default="0")
+    """A limit applies, so only a dispatcher may publish its turns."""
     queue: str = _column(sa.Text)
     lane: str = _column(Name)
     """Runs of one lane are alike to the dispatcher, which takes turns between lanes."""
@@ -72,6 +92,9 @@ class RunRow(Table, table=True):
     due_at: datetime | None = _column(Moment, null=True)
     published_at: datetime | None = _column(Moment, null=True)
     """When the run's ticket was sent or claimed. Set only while the run is in flight."""
+    deadline_at: datetime | None = _column(Moment, null=True)
+    drafting: bool = _column(sa.Boolean, default="0")
+    """Text has been streamed for a response that is not stored yet."""
     cancel_requested: bool = _column(sa.Boolean, default="0")
     pause_requested: bool = _column(sa.Boolean, default="0")
     watched: bool = _column(sa.Boolean, default="0")
@@ -93,6 +116,14 @@ class RunRow(Table, table=True):
     checkpoint: dict[str, Any] | None = _column(Json, null=True)
     turns: int = _counter()
     usage: dict[str, Any] = _column(Json, default="{}")
+    seconds: float = _column(sa.Float, default="0")
+    below: dict[str, float] = _column(Json, default="{}")
+    """The totals of all descendants."""
+    budget: dict[str, float] | None = _column(Json, null=True)
+    budgeted: bool = _column(sa.Boolean, default="0")
+    """It or an ancestor has a budget."""
+    reserved: int = _counter()
+    """The last turn that its budgets allowed."""
     output: Any = _column(Json, null=True)
     error: dict[str, Any] | None = _column(Json, null=True)
 
@@ -137,10 +168,69 @@ class WorkerRow(Table, table=True):
 
     id: str = _column(sa.Text, key=True)
     queues: list[str] = _column(Json)
+    subjects: dict[str, list[str]] = _column(Json, default="{}")
+    """For each queue, its agent's model and groups."""
     slots: int = _column(sa.Integer)
     draining: bool = _column(sa.Boolean)
     started_at: datetime = _column(Moment)
     expires_at: datetime = _column(Moment)
+
+
+class LabelRow(Table, table=True):
+    """A copy of each run's labels that can be searched."""
+
+    __tablename__ = "turnkeeper_labels"
+    __table_args__ = (sa.Index("turnkeeper_labels_value", "name", "value"),)
+
+    run_id: str = _run_id()
+    name: str = _column(sa.Text, key=True)
+    value: str = _column(sa.Text)
+
+
+class LimitRow(Table, table=True):
+    __tablename__ = "turnkeeper_limits"
+
+    subject: str = _column(sa.Text, key=True)
+    concurrency: int | None = _column(sa.Integer, null=True)
+    rate: str | None = _column(sa.Text, null=True)
+    hours: str | None = _column(sa.Text, null=True)
+    cooldown_until: datetime | None = _column(Moment, null=True)
+    next_at: datetime | None = _column(Moment, null=True)
+    """When the rate allows the next turn."""
+
+
+class HookRow(Table, table=True):
+    """A task that the workers of a queue want to be called."""
+
+    __tablename__ = "turnkeeper_hooks"
+
+    queue: str = _column(sa.Text, key=True)
+    occasion: str = _column(sa.Text, key=True)
+    task: str = _column(sa.Text)
+
+
+class HookCallRow(Table, table=True):
+    """A call of a hook that has not yet succeeded."""
+
+    __tablename__ = "turnkeeper_hook_calls"
+    __table_args__ = (sa.Index("turnkeeper_hook_calls_due", "due_at"),)
+
+    run_id: str = _run_id()
+    seq: int = _column(sa.Integer, key=True)
+    occasion: str = _column(sa.Text, key=True)
+    status: str = _column(sa.Text)
+    queue: str = _column(sa.Text)
+    task: str = _column(sa.Text)
+    attempts: int = _counter()
+    due_at: datetime = _column(Moment)
+
+
+class ScheduleRow(Table, table=True):
+    __tablename__ = "turnkeeper_schedules"
+
+    name: str = _column(sa.Text, key=True)
+    tick: datetime | None = _column(Moment, null=True)
+    run_id: str | None = _column(Id, null=True)
 
 
 metadata = Table.metadata
@@ -149,3 +239,8 @@ records = RecordRow.__table__
 events = EventRow.__table__
 inbox = MailRow.__table__
 workers = WorkerRow.__table__
+labels = LabelRow.__table__
+limits = LimitRow.__table__
+hooks = HookRow.__table__
+hook_calls = HookCallRow.__table__
+schedules = ScheduleRow.__table__

@@ -11,27 +11,36 @@ import sqlalchemy as sa
 
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
-from turnkeeper.store import events, inbox, notifications
+from turnkeeper.store import events, hooks, inbox, notifications
 from turnkeeper.store.columns import now
 from turnkeeper.store.tables import runs
 
+HOLDS = ("retry", "delay")
+"""Requests that the engine makes itself. Nothing but their time, or a control, ends the wait for them."""
+
 _LARGE = ("checkpoint", "output")
+_THIS = runs.c.id == sa.bindparam("run_id")
+_ROOT = sa.select(runs.c.root_id).where(_THIS).correlate(None).scalar_subquery()
+# The root is locked first, and whoever holds it may lock the rest of its tree in any order.
 _LOCK = (
     sa.select(*(column for column in runs.c if column.name not in _LARGE), now().label("now"))
-    .where(runs.c.id == sa.bindparam("run_id"))
+    .where(runs.c.id.in_([sa.bindparam("run_id"), _ROOT]))
+    .order_by(runs.c.depth)
     .with_for_update(key_share=True)
 )
-_UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run_id"))
+_UPDATE = sa.update(runs).where(_THIS)
 
 
 class LockedRun:
     """A run's row. Columns read as attributes, with the changes so far; `locked` writes those at its end."""
 
-    def __init__(self, connection: sa.Connection, row: sa.RowMapping) -> None:
+    def __init__(self, connection: sa.Connection, row: sa.RowMapping, tree: dict[str, LockedRun]) -> None:
         self.connection = connection
         self._row = row
+        self._tree = tree
         self._changes: dict[str, Any] = {}
         self._events: list[events.NewEvent] = []
+        self._occasions: set[str] = set()
 
     def __getattr__(self, column: str) -> Any:
         return self._changes[column] if column in self._changes else self._row[column]
@@ -40,73 +49,120 @@ class LockedRun:
     def status(self) -> Status:
         return Status(self.__getattr__("status"))
 
+    def relative(self, run_id: str) -> LockedRun:
+        """Another run of the same tree."""
+        return self._tree.get(run_id) or _lock(self.connection, run_id, self._tree)
+
+    def ancestors(self) -> Iterator[LockedRun]:
+        run = self
+        while run.parent_id:
+            yield (run := run.relative(run.parent_id))
+
     def set(self, **columns: Any) -> None:
         self._changes.update(columns)
 
     def emit(self, type: str, /, **data: Any) -> None:
         self._events.append((type, data))
 
+    def call_hook(self, occasion: str) -> None:
+        self._occasions.add(occasion)
+
     def post(self, kind: str, /, **data: Any) -> None:
-        """Add to the inbox, and wake the run if it waits. A turn in flight sees `mail` move before it parks."""
+        """Add to the inbox. A turn in flight sees `mail` move before it parks."""
         self.set(mail=self.mail + 1)
         inbox.add(self.connection, self.id, inbox.Mail(self.mail, kind, data))
-        if self.status == Status.WAITING:
+
+    def requests(self, *kinds: str) -> list[dict[str, Any]]:
+        return [request for request in self.waiting_for if request["kind"] in kinds]
+
+    def close(self, *requests: dict[str, Any]) -> None:
+        closed = {request["id"] for request in requests}
+        self.set(waiting_for=[request for request in self.waiting_for if request["id"] not in closed])
+
+    def wake(self, at: datetime | None = None) -> None:
+        """Give a run that waits, or that was paused in a wait, its next turn: now, or at this time at the latest."""
+        if self.status not in (Status.WAITING, Status.PAUSED) or self.requests(*HOLDS):
+            return
+        if self.status == Status.WAITING and at is None:
             self.enqueue()
-        elif self.status == Status.PAUSED:
-            self.set(due_at=self.now)
+        else:
+            self.set(due_at=min(when for when in (at or self.now, self.due_at) if when))
 
     def enqueue(self) -> None:
         """Make the run due now, unless a pause was asked for."""
+        self.close(*self.requests(*HOLDS, "budget"))
         self._move(Status.QUEUED, due_at=self.now)
         self._honour_pause()
 
-    def park(self, requests: list[dict[str, Any]], reason: str, until: datetime | None) -> None:
-        self._move(Status.WAITING, waiting_for=requests, reason=reason, due_at=until)
+    def park(self, reason: str | None) -> None:
+        """Wait for the open requests, until the first of them times out."""
+        times = [datetime.fromisoformat(request["until"]) for request in self.waiting_for if request.get("until")]
+        self._move(Status.WAITING, reason=reason, due_at=min(times, default=None))
         self._honour_pause()
 
-    def block(self, requests: list[dict[str, Any]], reason: str) -> None:
-        self._move(Status.BLOCKED, waiting_for=requests, reason=reason, pause_requested=False)
-        self.emit("run.blocked", reason=reason, waiting_for=requests)
+    def block(self, reason: str) -> None:
+        self._move(Status.BLOCKED, reason=reason, pause_requested=False)
+        self.emit("run.blocked", reason=reason)
+        self.call_hook("blocked")
 
     def pause(self) -> None:
-        """`due_at` and `waiting_for` stay, so that `resume` can go back to the same wait."""
+        """`due_at` stays, so that `resume` can go back to the same wait."""
         self.set(status=Status.PAUSED, published_at=None, pause_requested=False)
         self.emit("run.paused")
 
     def end(self, status: Status, **columns: Any) -> None:
-        self._move(status, ended_at=self.now, cancel_requested=False, pause_requested=False, **columns)
+        """Use `trees.end`, which also sees to the run's parent and children."""
+        self._move(status, ended_at=self.now, waiting_for=[], deadline_at=None, **columns)
+        self.set(cancel_requested=False, pause_requested=False)
         error = columns.get("error")
         self.emit(f"run.{status}", **({"error": {"type": error["type"], "message": error["message"]}} if error else {}))
+        self.call_hook("ended")
 
     def fence(self) -> None:
         """Refuse every later write of the turn in flight, and every ticket that was sent."""
         self.set(epoch=self.epoch + 1)
 
+    def void_draft(self) -> None:
+        """The response that was being streamed will never be stored."""
+        if self.drafting:
+            self.set(drafting=False)
+            self.emit("text.void", turn=self.turns + 1, attempt=self._row["epoch"])
+
     def _move(self, status: Status, **columns: Any) -> None:
-        self.set(status=status, waiting_for=[], reason=None, due_at=None, published_at=None, ended_at=None)
+        self.set(status=status, reason=None, due_at=None, published_at=None, ended_at=None)
         self.set(**columns)
 
     def _honour_pause(self) -> None:
         if self.pause_requested:
             self.pause()
 
-    def _write(self) -> None:
+    def _write(self) -> list[tuple[str, str]]:
+        """Returns the notifications to send."""
         if not (self._changes or self._events):
-            return
-        values = self._changes | {"run_id": self.id, "seq": self.seq + len(self._events), "updated_at": self.now}
-        self.connection.execute(_UPDATE, values)
+            return []
+        seq = self.seq + len(self._events)
+        self.connection.execute(_UPDATE, self._changes | {"run_id": self.id, "seq": seq, "updated_at": self.now})
         events.append(self.connection, self.id, self.seq, self._events)
-        if self.watched or self.status not in (Status.QUEUED, Status.RUNNING):
-            notifications.notify(self.connection, notifications.RUNS, self.id)
-        if self._changes.get("due_at") and self.published_at is None:
-            notifications.notify(self.connection, notifications.WORK)
+        hooked = [hooks.call(self.connection, self.id, seq, self.queue, each, self.status) for each in self._occasions]
+        notices = []
+        if self.watched or ("status" in self._changes and self.status not in (Status.QUEUED, Status.RUNNING)):
+            notices.append((notifications.RUNS, self.id))
+        if any(hooked) or (self._changes.get("due_at") and self.published_at is None):
+            notices.append((notifications.WORK, ""))
+        return notices
+
+
+def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) -> LockedRun:
+    for row in connection.execute(_LOCK, {"run_id": run_id}).mappings():
+        tree.setdefault(row["id"], LockedRun(connection, row, tree))
+    if run_id not in tree:
+        raise RunNotFound(f"There is no run {run_id}.")
+    return tree[run_id]
 
 
 @contextmanager
 def locked(connection: sa.Connection, run_id: str) -> Iterator[LockedRun]:
-    row = connection.execute(_LOCK, {"run_id": run_id}).mappings().first()
-    if row is None:
-        raise RunNotFound(f"There is no run {run_id}.")
-    run = LockedRun(connection, row)
-    yield run
-    run._write()
+    tree: dict[str, LockedRun] = {}
+    yield _lock(connection, run_id, tree)
+    for channel, payload in {notice for run in tree.values() for notice in run._write()}:
+        notifications.notify(connection, channel, payload)

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from turnkeeper.encoding import dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
-from turnkeeper.store import notifications, records
+from turnkeeper.starts import NewRun
+from turnkeeper.store import budgets, inbox, notifications, records, requests, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.events import NewEvent
@@ -50,6 +51,12 @@ class Claim(NamedTuple):
     mail: int
     turns: int
     checkpoint: dict[str, Any] | None
+    waiting_for: list[dict[str, Any]]
+    parent_id: str | None
+    depth: int
+    children: int
+    budgeted: bool
+    limited: bool
 
 
 @dataclass
@@ -62,6 +69,13 @@ class Changes:
     records: dict[str, str] = field(default_factory=dict)
     drop: list[str] = field(default_factory=list)
     events: list[NewEvent] = field(default_factory=list)
+    seconds: float = 0
+    drafting: bool | None = None
+    children: list[tuple[NewRun, bool]] = field(default_factory=list)
+    """Runs to start, and whether each is detached."""
+    requests: list[requests.Request] = field(default_factory=list)
+    """Requests to open. One that is open, or was answered since the claim, is passed over."""
+    closes: list[str] = field(default_factory=list)
 
 
 _CLAIMED = [runs.c[field] for field in Claim._fields]
@@ -81,9 +95,10 @@ WITH run AS (
     UPDATE turnkeeper_runs SET
         writes = %(number)s, seq = seq + cardinality(%(types)b::text[]), updated_at = statement_timestamp(),
         checkpoint = coalesce(%(checkpoint)s, checkpoint), usage = coalesce(%(usage)s, usage),
-        turns = coalesce(%(turns)s::integer, turns) {{also}}
+        turns = coalesce(%(turns)s::integer, turns), seconds = seconds + %(seconds)s::float,
+        drafting = coalesce(%(drafting)s::boolean, drafting) {{also}}
     WHERE id = %(id)s::uuid AND epoch = %(epoch)s AND status = 'running' AND writes < %(number)s {{only_if}}
-    RETURNING id, seq - cardinality(%(types)b::text[]) AS last_seq, watched
+    RETURNING id, seq - cardinality(%(types)b::text[]) AS last_seq, watched, published_at
 ), written AS (
     INSERT INTO turnkeeper_records (run_id, name, body)
     SELECT id, name, body FROM run, unnest(%(names)b::text[], %(bodies)b::text[]) AS new (name, body)
@@ -96,12 +111,13 @@ WITH run AS (
     SELECT id, last_seq + place, type, statement_timestamp(), data
     FROM run, unnest(%(types)b::text[], %(data)b::text[]) WITH ORDINALITY AS new (type, data, place)
 )
-SELECT CASE WHEN watched THEN pg_notify('{notifications.RUNS}', id::text) END FROM run
+SELECT published_at IS NOT NULL, CASE WHEN watched THEN pg_notify('{notifications.RUNS}', id::text) END FROM run
 """
 _SAVE = _WRITE.format(also="", only_if="")
 _ADVANCE = _WRITE.format(
-    also=""", status = 'queued', step = step + 1, retries = 0, deaths = 0, crashes = 0,
-        due_at = statement_timestamp(), published_at = CASE WHEN %(publish)s THEN statement_timestamp() END""",
+    also=""", status = 'queued', step = step + 1, retries = 0, deaths = 0, crashes = 0, waiting_for = '[]',
+        due_at = statement_timestamp(),
+        published_at = CASE WHEN %(publish)s AND NOT limited THEN statement_timestamp() END""",
     only_if="AND NOT (cancel_requested OR pause_requested)",
 )
 
@@ -120,6 +136,10 @@ def held(database: Database, run_id: str, epoch: int, worker: str) -> Claim | No
     return Claim(*row) if row else None
 
 
+class Stopping(Exception):
+    """A cancel was asked for, so the turn may start nothing."""
+
+
 def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[int, bool]]:
     """Each run's epoch, and whether a cancel was asked for."""
     query = sa.select(runs.c.id, runs.c.epoch, runs.c.cancel_requested).where(runs.c.id.in_(run_ids))
@@ -128,43 +148,73 @@ def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[in
 
 
 @contextmanager
-def writing(database: Database, claim: Claim, number: int, changes: Changes) -> Iterator[LockedRun | None]:
-    """Make the turn's write with this number. Gives None if it was already made and only its reply was lost."""
+def _owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
     try:
         with database.transaction() as connection, locked(connection, claim.id) as run:
             if run.epoch != claim.epoch:
                 raise Superseded
-            if run.writes >= number:
-                yield None
-                return
-            columns = {"checkpoint": changes.checkpoint, "turns": changes.turns, "usage": changes.usage}
-            run.set(writes=number, **{name: value for name, value in columns.items() if value is not None})
-            records.write(connection, claim.id, changes.records)
-            records.drop(connection, claim.id, changes.drop)
-            for type, data in changes.events:
-                run.emit(type, **data)
             yield run
     except RunNotFound:
         raise Superseded from None
 
 
+@contextmanager
+def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun | None]:
+    """Make the turn's write with this number. Gives None if it was already made and only its reply was lost."""
+    with _owning(database, claim) as run:
+        made = run.writes >= number
+        if not made:
+            run.set(writes=number)
+        yield None if made else run
+
+
 def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
     """Store progress in the middle of a turn."""
-    if not _write_at_once(database, _SAVE, claim, number, changes):
-        with writing(database, claim, number, changes):
-            pass
+    if _write_at_once(database, _SAVE, claim, number, changes) is None:
+        with writing(database, claim, number) as run:
+            if run:
+                apply(run, claim, changes)
 
 
-def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool:
-    """End the turn and queue the next. False means that nothing was written, and `writing` has to decide."""
+def reserve(database: Database, claim: Claim) -> bool:
+    """Whether the budgets above the run allow its next turn, which is then counted. Asking again counts nothing."""
+    with _owning(database, claim) as run:
+        return budgets.reserve(run)
+
+
+def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
+    """End the turn and queue the next. Returns whether to publish it, or None if `writing` has to decide."""
     return _write_at_once(database, _ADVANCE, claim, number, changes, publish=publish)
+
+
+def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
+    with budgets.rolling_up(run):
+        given = {name: getattr(changes, name) for name in ("checkpoint", "turns", "usage", "drafting")}
+        run.set(seconds=run.seconds + changes.seconds, **{name: new for name, new in given.items() if new is not None})
+    records.write(run.connection, run.id, changes.records)
+    records.drop(run.connection, run.id, changes.drop)
+    for type, data in changes.events:
+        run.emit(type, **data)
+    if changes.children and run.cancel_requested:
+        raise Stopping
+    for child, detached in changes.children:
+        trees.start_child(run, child, detached)
+    if changes.closes:
+        run.close(*({"id": request_id} for request_id in changes.closes))
+    if changes.requests:
+        arrived = inbox.read(run.connection, run.id, claim.mail, run.mail) if run.mail > claim.mail else []
+        known = {request["id"] for request in run.waiting_for} | {mail.data.get("request") for mail in arrived}
+        for request in changes.requests:
+            if request["id"] not in known and (opened := requests.open(run, request))["kind"] == "child":
+                trees.await_child(run, opened)
 
 
 def _write_at_once(
     database: Database, statement: str, claim: Claim, number: int, changes: Changes, **more: Any
-) -> bool:
-    if database.embedded:
-        return False
+) -> bool | None:
+    rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
+    if database.embedded or rolls_up or changes.children or changes.requests or changes.closes:
+        return None
     values = {
         "id": claim.id,
         "epoch": claim.epoch,
@@ -172,6 +222,8 @@ def _write_at_once(
         "checkpoint": None if changes.checkpoint is None else dumps(changes.checkpoint),
         "usage": None if changes.usage is None else dumps(changes.usage),
         "turns": changes.turns,
+        "seconds": changes.seconds,
+        "drafting": changes.drafting,
         "names": list(changes.records),
         "bodies": list(changes.records.values()),
         "drop": changes.drop,
@@ -179,4 +231,4 @@ def _write_at_once(
         "data": [dumps(data) for _, data in changes.events],
     }
     with database.connect() as connection:
-        return connection.exec_driver_sql(statement, values | more).first() is not None
+        return connection.exec_driver_sql(statement, values | more).scalar()

@@ -17,6 +17,7 @@ class Worker(NamedTuple):
     id: str
     queues: list[str]
     slots: int
+    subjects: dict[str, list[str]]
     draining: bool = False
 
 

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from pydantic_ai import ModelResponse, RunContext, ToolCallPart
+from pydantic_ai import ModelResponse, ModelRetry, RunContext, ToolCallPart
 
-from turnkeeper.redaction import excerpt
-from turnkeeper_workers.agent import context, failures, internals, results
-from turnkeeper_workers.agent.journal import Journal, state_changes
+from turnkeeper.encoding import digest
+from turnkeeper_workers.agent import context, failures, internals, results, waits
+from turnkeeper_workers.agent.journal import state_changes
+from turnkeeper_workers.engine.branches import Branch, branch
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.loops import Label
-from turnkeeper_workers.engine.outcomes import Block, Interrupted, Outcome
+from turnkeeper_workers.engine.outcomes import Block, Interrupted, Outcome, Wait
 from turnkeeper_workers.engine.threads import started_here
-from turnkeeper_workers.engine.turn import Mail, Turn
 
 GRACE_SECONDS = 5.0
-"""How long a stopped turn waits for calls that cannot be interrupted."""
+"""How long a turn that has to end waits for work that it would rather not interrupt."""
+
+Ending = Outcome | Callable[[], Any]
+"""What the turn has to end with, or a function that returns or raises as the tool did."""
 
 
 @dataclass
@@ -31,14 +34,15 @@ class Call:
     place: str
     """Its position in the response."""
     slot: str
-    """Its journal entry. A wrapper may call a tool again, as one that handles approvals does."""
-    arguments: str
+    """Its journal entry. A wrapper may call a tool more than once, as one that handles approvals does."""
+    key: str
     unsafe: bool
     seconds: float
     deadline: float = 0
     storing: bool = False
     """The clock does not run while the database is waited for."""
     threads: list[Future[Any]] = field(default_factory=list)
+    tasks: Branch = field(default_factory=Branch)
 
     @property
     def interruptible(self) -> bool:
@@ -47,53 +51,59 @@ class Call:
 
 class Calls:
     def __init__(
-        self,
-        turn: Turn,
-        bridge: Bridge,
-        journal: Journal,
-        mail: list[Mail],
-        timeout: float,
-        halt: Callable[[Outcome], None],
+        self, around: waits.Surroundings, bridge: Bridge, timeout: float, halt: Callable[[Outcome], None]
     ) -> None:
-        self._turn = turn
+        self._around = around
+        self._turn, self._journal, self._mailbox = around.turn, around.journal, around.mailbox
         self._bridge = bridge
-        self._journal = journal
-        self._answers = {each.data["request"]: each.data for each in mail if each.kind == "answer"}
         self._timeout = timeout
         self._halt = halt
-        self._finished: Counter[str] = Counter()
+        self._slots: set[str] = set()
         self._tasks: dict[asyncio.Task[Any], Call] = {}
         self._parked: list[Outcome] = []
         self._parts: dict[str, tuple[int, ToolCallPart]] = {}
-        self._number = 0
+        self.number = 0
         self.run: internals.Run | None = None
         self.active = 0
         self.idle_since = time.monotonic()
 
     def begin(self, run: internals.Run, response: ModelResponse, number: int) -> None:
         """The calls from now on belong to this response, the run's `number`th."""
-        self.run, self._number = run, number
+        self.run, self.number = run, number
         self._parts = {part.tool_call_id: (place, part) for place, part in enumerate(response.tool_calls)}
         self.idle_since = time.monotonic()
+
+    def place_of(self, call_id: str | None, tool: str) -> str:
+        """A call that the model did not ask for is one that a wrapper made, or the handling of a text output."""
+        found = self._parts.get(call_id or "")
+        return str(found[0]) if found else digest(ascii((tool, call_id)))[:8]
 
     async def call(
         self, ctx: RunContext[Any], tool: str, work: Callable[[], Awaitable[Any]], unsafe: bool, seconds: float | None
     ) -> Any:
-        call = self._describe(ctx, tool, unsafe, max(self._timeout, seconds + 1 if seconds else 0))
+        place = self.place_of(ctx.tool_call_id, tool)
+        slot = next(slot for n in itertools.count() if (slot := f"{place}.{n}" if n else place) not in self._slots)
+        key = f"{self._turn.run.id}:{self.number}:{slot}"
+        call = Call(tool, place, slot, key, unsafe, max(self._timeout, seconds + 1 if seconds else 0))
+        self._slots.add(slot)
         self.active += 1
         try:
             ending = await self._attempt(call, ctx, work)
-            if isinstance(ending, Outcome):
-                self._parked.append(ending)
+        except BaseException:
+            self._slots.remove(slot)  # A wrapper that tries again makes another attempt at the same call.
+            raise
         finally:
             self.active -= 1
             self.idle_since = time.monotonic()
-            if self._parked:
-                asyncio.get_running_loop().call_soon(self._halt_if_idle)
-        if isinstance(ending, Outcome):
-            await _forever()
-        self._finished[call.place] += 1
-        return ending()
+            asyncio.get_running_loop().call_soon(self._halt_if_idle)
+        return await self.park(ending) if isinstance(ending, Outcome) else ending()
+
+    async def park(self, outcome: Outcome) -> NoReturn:
+        """End the turn, once the other calls have finished. An exception would reach users' hooks, and the model."""
+        self._parked.append(outcome)
+        asyncio.get_running_loop().call_soon(self._halt_if_idle)
+        await asyncio.Future()
+        raise AssertionError
 
     async def settle(self) -> list[str]:
         """Outwait the calls that still run, so that their results are kept. Returns the tools that it gave up on."""
@@ -103,68 +113,78 @@ class Calls:
             if self._turn.lease.stopped:
                 grace = min(grace, now + GRACE_SECONDS)
             if now >= min(grace, max(call.deadline for call in running.values())):
-                for task in running:
-                    task.cancel()
+                self.abandon()
                 return [call.tool for call in running.values()]
             await asyncio.wait(running, timeout=0.1)
         return []
 
-    def _describe(self, ctx: RunContext[Any], tool: str, unsafe: bool, seconds: float) -> Call:
-        found = self._parts.get(ctx.tool_call_id or "")
-        # A call that the model did not ask for is one that a wrapper made, or the handling of a text output.
-        place = str(found[0]) if found else f"{tool}:{ctx.tool_call_id or ''}".encode("unicode_escape").decode()[:200]
-        arguments = found[1].args_as_json_str() if found and unsafe else ""
-        return Call(tool, place, f"{place}.{self._finished[place]}", arguments, unsafe, seconds)
+    def abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
 
-    async def _attempt(
-        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]]
-    ) -> Outcome | Callable[[], Any]:
-        """Either what the turn has to end with, or a function that returns or raises as the tool did."""
+    async def _attempt(self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]]) -> Ending:
         assert self.run
         entry = self._journal.get(call.slot)
         if "result" in entry:
             internals.replay_effects(self.run, ctx, entry.get("effects", {}))
             return lambda: results.replay(entry["result"])
-        if starts := entry.get("starts", 0):
-            answer = self._answers.get(self._request_id(call, starts))
-            if answer is None:
-                return self._in_doubt(call, starts)
-            if answer["decision"] == "result":
-                await self._store(call, {"result": {"ending": "supplied", "value": answer["result"]}}, 0)
-                return lambda: answer["result"]
+        if "starts" in entry and (ending := await self._in_doubt(call, ctx)):
+            return ending
         if not self._turn.surely_held:
             await self._bridge.errand(self._turn.confirm)
         if self._turn.lease.stopped:
             return Interrupted()
 
         call.deadline = time.monotonic() + call.seconds
-        task = asyncio.create_task(self._execute(call, ctx, work, starts))
+        scope = waits.Scope(self._around, call.tool, self.number, call.slot, call.unsafe, ctx.deps)
+        task = asyncio.create_task(self._execute(call, ctx, work, scope))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._tasks[task] = call
         self._bridge.loop.labels[task] = Label(self._turn.run.id, call.tool)
         try:
-            while not task.done() and (call.storing or time.monotonic() < call.deadline):
-                await asyncio.wait([task], timeout=max(call.deadline - time.monotonic(), 0.1))
+            await self._watch(call, task, scope.waits)
         except asyncio.CancelledError:
             if call.interruptible:
                 task.cancel()
             raise
-        if task.done():
-            return task.result()
+        if task.done() and (ending := task.result()):
+            return ending
         task.cancel()
-        return self._in_doubt(call, starts + 1) if call.unsafe else failures.tool_timeout(call.tool, call.seconds)
+        if scope.waits.done():
+            return Wait()
+        in_doubt = await self._in_doubt(call, ctx) if call.unsafe else None
+        return in_doubt or failures.tool_timeout(call.tool, call.seconds)
+
+    @staticmethod
+    async def _watch(call: Call, task: asyncio.Task[Any], waiting: asyncio.Future[None]) -> None:
+        """Until the call has ended, timed out, or has nothing left to do but wait."""
+        while not (task.done() or waiting.done()) and (call.storing or time.monotonic() < call.deadline):
+            patience = max(call.deadline - time.monotonic(), 0.1)
+            await asyncio.wait([task, waiting], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        grace = time.monotonic() + GRACE_SECONDS
+        while (
+            waiting.done()
+            and not task.done()
+            and (call.storing or (not call.tasks.at_rest and time.monotonic() < grace))
+        ):
+            await asyncio.wait([task], timeout=0.005)
 
     async def _execute(
-        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]], starts: int
-    ) -> Callable[[], Any]:
+        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]], scope: waits.Scope
+    ) -> Callable[[], Any] | None:
+        """None means that an unsafe call has timed out."""
         assert self.run
         if call.unsafe:
-            call.storing = True
+            call.storing, starts = True, self._journal.get(call.slot).get("starts", 0)
             await self._bridge.errand(self._turn.save, self._journal.put(call.slot, {"starts": starts + 1}))
             call.storing, call.deadline = False, time.monotonic() + call.seconds
-        run_id, before = self._turn.run.id, self._journal.copy_state()
-        handle = context.ToolCall(run_id, f"{run_id}:{self._number}:{call.place}", self._journal.copy_state())
+        before, handle = (
+            self._journal.copy_state(),
+            context.ToolCall(self._turn.run.id, call.key, self._journal.copy_state()),
+        )
         context.current.set(handle)
+        waits.scope.set(scope)
+        branch.set(call.tasks)
         started_here.set(call.threads)
         started, what = time.monotonic(), f'The result of the tool "{call.tool}"'
         ending: Future[Any] = Future()
@@ -173,6 +193,9 @@ class Calls:
                 ending.set_result(await work())
                 result = results.of_value(ending.result(), what)
             except results.ANSWERS as answer:
+                # Pydantic AI's own `timeout` would invite the model to make the call again.
+                if call.unsafe and isinstance(answer, ModelRetry) and isinstance(answer.__context__, TimeoutError):
+                    return None
                 ending.set_exception(answer)
                 result = results.of_answer(answer, what)
             except SystemExit as exit:
@@ -184,38 +207,33 @@ class Calls:
 
     async def _store(self, call: Call, entry: dict[str, Any], seconds: float) -> None:
         changes = self._journal.put(call.slot, entry)
-        data = {"turn": self._number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
+        data = {"turn": self.number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
         changes.events.append(("tool.finished", data | {"seconds": round(seconds, 3)}))
         await self._bridge.errand(self._turn.save, changes)
 
-    def _request_id(self, call: Call, starts: int) -> str:
-        return f"{self._number}.{call.slot}.{starts}"
-
-    def _in_doubt(self, call: Call, starts: int) -> Block:
-        request = {
-            "id": self._request_id(call, starts),
-            "kind": "unsafe_call",
-            "tool": call.tool,
-            "args": excerpt(call.arguments, 2000),
-            "idempotency_key": f"{self._turn.run.id}:{self._number}:{call.place}",
-        }
-        reason = (
-            f'The tool "{call.tool}" is unsafe to repeat, and a call of it was started but has no stored result. '
-            f"Find out whether it took effect. If so: turnkeeper resume {self._turn.run.id} --result JSON. "
-            f"If not: turnkeeper resume {self._turn.run.id} --repeat"
+    async def _in_doubt(self, call: Call, ctx: RunContext[Any]) -> Ending | None:
+        """Ask an operator about an unsafe call that has no result. None means that it may run once more."""
+        found, run_id = self._parts.get(ctx.tool_call_id or ""), self._turn.run.id
+        request_id = self._mailbox.request_id(
+            self.number, f"unsafe {call.slot} {self._journal.get(call.slot)['starts']}"
         )
-        return Block(reason, [request])
+        details = {"tool": call.tool, "args": found and found[1].args_as_dict(), "idempotency_key": call.key}
+        match await self._mailbox.ask({"id": request_id, "kind": "unsafe_call", **details}):
+            case {"decision": "approved"}:
+                return None
+            case {"decision": "supplied", "result": value}:
+                result = {"ending": "supplied", "value": value}
+            case {"decision": "denied", "reason": reason}:
+                result = {"ending": "denied", "message": reason or "The call was interrupted, and not repeated."}
+            case _:
+                return Block(
+                    f'The tool "{call.tool}" is unsafe to repeat, and a call of it was started but has no result. '
+                    f"Find out whether it took effect. If so: turnkeeper supply {run_id} JSON. "
+                    f"If not, allow the repeat: turnkeeper approve {run_id}"
+                )
+        await self._store(call, {"result": result}, 0)
+        return lambda: results.replay(result)
 
     def _halt_if_idle(self) -> None:
-        """The turn ends for a parked call only when the calls beside it have finished."""
-        if self.active:
-            return
-        blocks = [outcome for outcome in self._parked if isinstance(outcome, Block)]
-        others = [outcome for outcome in self._parked if not isinstance(outcome, Block)]
-        self._halt(others[0] if others else Block(blocks[0].reason, [one for each in blocks for one in each.requests]))
-
-
-async def _forever() -> NoReturn:
-    """Until the turn is halted. An exception would reach users' hooks, which might answer the model with it."""
-    await asyncio.Future()
-    raise AssertionError
+        if self._parked and not self.active:
+            self._halt(min(self._parked, key=lambda outcome: (isinstance(outcome, Wait), isinstance(outcome, Block))))

@@ -6,13 +6,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import AbstractToolset, RunContext, ToolsetTool, WrapperToolset
+from pydantic_ai import (
+    AbstractToolset,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    ToolsetTool,
+    WrapperToolset,
+)
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
+from pydantic_graph import End
 
-from turnkeeper_workers.agent import context, internals
+from turnkeeper.encoding import checked
+from turnkeeper_workers.agent import approvals, context, internals
 from turnkeeper_workers.agent.calls import Calls
+from turnkeeper_workers.agent.mailbox import Mailbox
+from turnkeeper_workers.engine.outcomes import Interrupted, Wait
 
 
 @dataclass
@@ -35,6 +46,9 @@ class Journaled(WrapperToolset[Any]):
 @dataclass
 class Turnkeeping(AbstractCapability[Any]):
     calls: Calls
+    mailbox: Mailbox
+    chat: bool
+    answer_timeout: float | None
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -72,3 +86,33 @@ class Turnkeeping(AbstractCapability[Any]):
         return await self.calls.call(
             ctx, output_context.function_name or "output", lambda: handler(output), False, None
         )
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        return await approvals.decide(requests, self.calls, self.mailbox, self.answer_timeout)
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        """An answer ends the run only if no message is waiting, and in a chat, only once the chat is over."""
+        if not isinstance(result, End) or self.calls.run is None:
+            return result
+        request_id = self.mailbox.request_id(self.calls.number, "chat")
+        if deliver_messages(self.calls.run, self.mailbox) or ctx.pending_messages:
+            return result
+        if await self.mailbox.has_late_message():
+            await self.calls.park(Interrupted())
+        if self.chat and not self.mailbox.chat_is_over:
+            reply = checked(result.data.output, "The agent's reply")
+            if not await self.mailbox.ask(
+                {"id": request_id, "kind": "message", "prompt": reply, "timeout": self.answer_timeout}
+            ):
+                await self.calls.park(Wait())
+        return result
+
+
+def deliver_messages(run: internals.Run, mailbox: Mailbox) -> bool:
+    """Add the messages that no tool has taken to the next request."""
+    messages = list(iter(mailbox.take_message, None))
+    for message in messages:
+        run.enqueue(message.data["text"])
+    return bool(messages)

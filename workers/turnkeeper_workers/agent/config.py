@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from pydantic_ai.agent import AbstractAgent
 
+from turnkeeper import times
 from turnkeeper.errors import InvalidInput
-from turnkeeper.starts import check_name
+from turnkeeper.starts import check_name, group_subjects, model_subjects
+from turnkeeper_workers.engine.turn import OCCASIONS
 
 AnyAgent = AbstractAgent[Any, Any]
 
@@ -31,6 +33,10 @@ class AgentConfig:
     max_retries: int | None = None
     model_timeout: float | None = None
     tool_timeout: float | None = None
+    answer_timeout: times.Duration | None = None
+    stream: bool = False
+    groups: Sequence[str] = ()
+    hooks: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.agent, AbstractAgent):
@@ -38,6 +44,16 @@ class AgentConfig:
         for limit in ("max_turns", "model_timeout", "tool_timeout"):
             if (value := getattr(self, limit)) is not None and value <= 0:
                 raise InvalidInput(f"{limit} must be above 0, not {value}.")
+        if self.hooks.keys() - set(OCCASIONS) or not all(isinstance(task, str) for task in self.hooks.values()):
+            raise InvalidInput(f"hooks maps any of {', '.join(OCCASIONS)} to a Celery task's name, not {self.hooks!r}.")
+        times.optional_seconds(self.answer_timeout, "answer_timeout")
+        group_subjects(self.groups)
+
+    @property
+    def subjects(self) -> list[str]:
+        """What limits can name about this agent's runs, besides its name."""
+        model = self.agent.model
+        return group_subjects(self.groups) + model_subjects(model if isinstance(model, str | None) else model.model_id)
 
 
 def by_name(agents: Iterable[AnyAgent | AgentConfig]) -> dict[str, AgentConfig]:

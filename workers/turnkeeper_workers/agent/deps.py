@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack, _AsyncGeneratorContextManager, _Generator
 from functools import cache
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, ValidationError
 
-from turnkeeper.encoding import dumps
+from turnkeeper.encoding import typed
 from turnkeeper.errors import InvalidInput
 from turnkeeper.starts import explain
 from turnkeeper_workers.agent.config import AgentConfig
@@ -44,28 +44,21 @@ def _first_parameter(factory: Callable[..., Any]) -> list[Any]:
     return [typing.Any if each.annotation is each.empty else each.annotation for each in parameters]
 
 
-@cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
+def _validated(shape: Any, data: Any) -> Any:
     try:
-        return TypeAdapter(shape)
+        try:
+            return typed(shape, data)
+        except ValidationError:
+            if data is not None:
+                raise
+            return typed(shape, {})  # No deps were given, and every field may have a default.
     except PydanticUserError:
         raise InvalidInput(
             f"{getattr(shape, '__name__', shape)} cannot be made from JSON. "
             "Give the worker a factory that builds it: AgentConfig(agent, deps=make_deps)"
         ) from None
-
-
-def _validated(shape: Any, data: Any) -> Any:
-    adapter = _adapter(shape)
-    try:
-        try:
-            return adapter.validate_json(dumps(data))
-        except ValidationError:
-            if data is not None:
-                raise
-            return adapter.validate_json("{}")  # No deps were given, and every field may have a default.
     except ValidationError as error:
         raise InvalidInput(
-            f"The run's deps are not a valid {getattr(shape, '__name__', shape)}: {explain(error)}. "
+            f"The run's deps are not a valid {getattr(shape, '__name__', shape)}: {explain(error, skip=1)}. "
             "Start it again with the right deps."
         ) from None

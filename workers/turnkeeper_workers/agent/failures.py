@@ -8,6 +8,7 @@ from pydantic_ai.exceptions import (
     ModelAPIError,
     ModelHTTPError,
     ModelQuotaExceededError,
+    ModelRateLimitError,
     ModelRequestTimeout,
 )
 
@@ -17,12 +18,13 @@ from turnkeeper_workers.engine.outcomes import Fail, Retry
 _PASSING_STATUS = (408, 409, 429)
 
 
-def outcome_of(error: BaseException, max_retries: int) -> Retry | Fail:
+def outcome_of(error: BaseException, max_retries: int, from_own_model: bool) -> Retry | Fail:
     causes = error.exceptions if isinstance(error, FallbackExceptionGroup) else [error]
     if not (passing := [cause for cause in causes if _passes(cause)]):
         return Fail(RunError.of(error))
     waits = [cause.retry_after or 0 if isinstance(cause, ModelAPIError) else 0 for cause in passing]
-    return Retry(RunError.of(error), max_retries, after=min(waits))
+    throttled = isinstance(error, ModelRateLimitError) or getattr(error, "status_code", None) == 429
+    return Retry(RunError.of(error), max_retries, after=min(waits), cool_down=throttled and from_own_model)
 
 
 def _passes(error: BaseException) -> bool:
@@ -52,5 +54,8 @@ def loop_blocked(where: str, max_retries: int) -> Retry:
 
 
 def turn_limit(turns: int) -> Fail:
-    message = f"The agent has taken its {turns} turns without an answer. Raise max_turns if it needs more."
+    message = (
+        f"The agent has taken its {turns} turns without an answer. If the limit is the worker's, raise max_turns there "
+        "and retry the run. A limit that can be raised for one run is a budget of turns."
+    )
     return Fail(RunError(type="TurnLimitExceeded", message=message))

@@ -7,10 +7,8 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Sequen
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
 from pydantic_ai import (
     AgentRun,
     AgentStreamEvent,
@@ -31,7 +29,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from turnkeeper.encoding import dumps, plain
+from turnkeeper.encoding import list_adapter, plain, typed
 
 Run = AgentRun[Any, Any]
 Node = Any
@@ -49,18 +47,12 @@ CARRIED: dict[str, Any] = {
 _NO_REQUESTS = CompactionRequests()
 
 
-@cache
-def adapter(shape: Any) -> TypeAdapter[Any]:
-    """For a list of this shape: Pydantic takes no config for a dataclass on its own."""
-    return TypeAdapter(list[shape], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
-
-
 def dump(shape: Any, value: Any, what: str = "The agent's state") -> Any:
-    return value if shape is int else plain([value], what, adapter(shape))[0]
+    return value if shape is int else plain([value], what, list_adapter(shape))[0]
 
 
 def load(shape: Any, data: Any) -> Any:
-    return data if shape in (int, Any) else adapter(shape).validate_json(dumps([data]))[0]
+    return data if shape in (int, Any) else typed(shape, data)
 
 
 def dump_usage(usage: RunUsage) -> dict[str, Any]:

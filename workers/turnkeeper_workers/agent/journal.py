@@ -16,27 +16,33 @@ class Journal:
     """Entries are named by the call's place in the response, since providers reuse their own ids.
 
     An entry with `result` has finished. One with only `starts` is a call that is unsafe to repeat, and may have run.
+    Others note what a call that waits has done already: a `child` that it started, a `message` that it took.
     """
 
-    def __init__(self, turn: Turn, checkpoint: dict[str, Any]) -> None:
+    def __init__(self, turn: Turn, checkpoint: dict[str, Any], first_state: dict[str, Any]) -> None:
         mid_turn = bool(checkpoint) and "request" not in checkpoint
         stored = turn.read_prefix(_PREFIX) if mid_turn else {}
         self._entries: dict[str, dict[str, Any]] = {
             name.removeprefix(_PREFIX): json.loads(body) for name, body in stored.items()
         }
-        self._stored_state = state = checkpoint.get("state", {})
+        self._stored_state = state = checkpoint.get("state", {}) if checkpoint else first_state
         self._state: dict[str, Any] = json.loads(turn.read([state])[state]) if isinstance(state, str) else dict(state)
-        for entry in sorted(self._entries.values(), key=lambda entry: entry.get("order", 0)):
+        self._order = 0
+        for entry in sorted(self._entries.values(), key=lambda entry: entry["order"]):
+            self._order = entry["order"]
             self._change_state(entry)
 
     def get(self, slot: str) -> dict[str, Any]:
         return self._entries.get(slot, {})
 
     def put(self, slot: str, entry: dict[str, Any]) -> Changes:
-        entry["order"] = 1 + max((each["order"] for each in self._entries.values()), default=0)
+        self._order = entry["order"] = self._order + 1
         self._entries[slot] = entry
         self._change_state(entry)
         return Changes(records={_PREFIX + slot: dumps(entry)})
+
+    def values(self, field: str) -> list[Any]:
+        return [entry[field] for entry in self._entries.values() if field in entry]
 
     def names(self) -> list[str]:
         return [_PREFIX + slot for slot in self._entries]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
+
+from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.settings import Settings
 from turnkeeper_workers.agent.config import AgentConfig
 from turnkeeper_workers.agent.sessions import Sessions, opening_toolsets
-from turnkeeper_workers.agent.turn import AgentTurn, Memory
+from turnkeeper_workers.agent.turn import AgentTurn, Host, Memory
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.loops import Loops
 from turnkeeper_workers.engine.outcomes import Continue, Outcome
@@ -23,34 +26,31 @@ _REMEMBERED_BYTES = 16 * 2**20
 
 class Agents:
     def __init__(
-        self, configs: Mapping[str, AgentConfig], settings: Settings, loops: Loops, *, remember: bool = True
+        self,
+        configs: Mapping[str, AgentConfig],
+        settings: Settings,
+        loops: Loops,
+        *,
+        remember: bool = True,
+        capabilities: Sequence[AbstractCapability[Any]] = (),
     ) -> None:
-        self._configs = configs
-        self._settings = settings
+        self._host = Host(configs, settings, Sessions(loops.home.loop), loops.threads, capabilities)
         self._loops = loops
-        self._sessions = Sessions(loops.home.loop)
         self._memories = Memories(_REMEMBERED_BYTES if remember else 0)
 
-    @property
-    def names(self) -> Collection[str]:
-        return self._configs.keys()
-
     def step(self, turn: Turn) -> Outcome:
-        config = self._configs[turn.run.name]
         memory = self._memories.take(turn.run.id) or Memory(turn.read(["input"])["input"])
         loop = self._loops.pick()
-        if loop is not self._loops.home and opening_toolsets(config.agent):
+        if loop is not self._loops.home and opening_toolsets(self._host.agents[turn.run.name].agent):
             loop = self._loops.home  # An open session cannot move.
-        outcome = AgentTurn(turn, config, self._settings, memory, Bridge(loop), self._sessions).play(
-            self._loops.threads
-        )
+        outcome = AgentTurn(turn, self._host, memory, Bridge(loop)).play()
         if isinstance(outcome, Continue):
             self._memories.keep(turn.run.id, memory)
         return outcome
 
     def close(self) -> None:
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(self._sessions.close(), self._loops.home.loop).result(5)
+            asyncio.run_coroutine_threadsafe(self._host.sessions.close(), self._loops.home.loop).result(5)
         self._loops.close()
 
 

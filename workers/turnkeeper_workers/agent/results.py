@@ -10,8 +10,8 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRequestPart, ModelR
 from pydantic_ai.exceptions import ToolFailed, ToolRetryError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from turnkeeper.encoding import checked
-from turnkeeper_workers.agent.internals import adapter, dump, load
+from turnkeeper.encoding import checked, list_adapter
+from turnkeeper_workers.agent.internals import dump, load
 
 ANSWERS = (ModelRetry, ToolFailed, ToolRetryError, ValidationError, ApprovalRequired, CallDeferred)
 
@@ -23,7 +23,7 @@ def of_value(value: Any, what: str) -> dict[str, Any]:
         return {"ending": "returned", "value": checked(value, what)}
     # Files inside a result are recognised again only by the record that `ToolReturn` keeps of them.
     [data] = checked(
-        [value if isinstance(value, ToolReturn) else ToolReturn(value)], what, adapter(ToolReturn), spare=2
+        [value if isinstance(value, ToolReturn) else ToolReturn(value)], what, list_adapter(ToolReturn), spare=2
     )
     return {"ending": "returned", "wrapped": data, "unwrap": not isinstance(value, ToolReturn)}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import queue
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -22,10 +23,15 @@ _LOOK_SECONDS = 1.0
 class Bridge:
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
+        self.quiet_since = time.monotonic()
+        """When the last errand was done."""
+        self._given_up = False
         self._errands: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
 
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
         """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
+        if self._given_up:
+            raise asyncio.CancelledError
         future: Future[T] = Future()
         self._errands.put((future, partial(work, *args)))
         waiter = asyncio.wrap_future(future)
@@ -41,7 +47,9 @@ class Bridge:
                 if (job := self._errands.get(timeout=_LOOK_SECONDS)) is None:
                     return played.result()
                 perform(*job)
+                self.quiet_since = time.monotonic()
                 continue
             if outcome := give_up():
+                self._given_up = True
                 played.cancel()
                 return outcome

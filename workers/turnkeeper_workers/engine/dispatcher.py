@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import logging
-import random
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import sqlalchemy as sa
 
 from turnkeeper.errors import TurnkeeperError
-from turnkeeper.model import Status
-from turnkeeper.store import dispatch, notifications, workers
+from turnkeeper.model import Limit, Status
+from turnkeeper.store import dispatch, hooks, limits, notifications, workers
 from turnkeeper.store.database import Database
 from turnkeeper.store.turns import Ticket
+from turnkeeper_workers.engine.allowance import Allowance
+from turnkeeper_workers.engine.choosing import Choice, choose, window
 from turnkeeper_workers.engine.engine import Broker
 from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
 from turnkeeper_workers.engine.patience import warn
@@ -33,11 +35,6 @@ _LANES_A_PASS = 200
 log = logging.getLogger("turnkeeper")
 
 
-def window(slots: int) -> int:
-    """How many tickets a queue may hold: enough to feed its workers, and few enough that a newcomer is soon first."""
-    return min(max(slots // 4, 4), 256)
-
-
 @dataclass
 class Dispatcher:
     me: workers.Worker
@@ -48,7 +45,9 @@ class Dispatcher:
     on_scan: Callable[[list[str]], None] = lambda queues: None
     """Told at each scan which of its queues hold tickets that are not being claimed."""
     only: str | None = None
-    """Serve this run and no other."""
+    """Serve this run's tree and no other."""
+    hooks: Mapping[str, Mapping[str, str]] | None = None
+    """For each queue, its hooks' tasks by occasion. None leaves hooks to other workers."""
     missing_seconds: float = MISSING_SECONDS
 
     _slots: Counter[str] = field(default_factory=Counter)
@@ -72,9 +71,11 @@ class Dispatcher:
             self._thread.join(3)
 
     def scan_once(self) -> None:
-        """Look for what no notification announces: dead workers' turns and lost tickets."""
+        """Look for what no notification announces: deadlines, dead workers' turns and lost tickets."""
         self._announce()
         if not self.pulse.draining:
+            dispatch.enforce_deadlines(self.database)
+            dispatch.fail_orphans(self.database, list(self._slots), self.database.settings.orphan_seconds)
             self._take_over()
             self.on_scan(self._replace_lost())
 
@@ -83,17 +84,14 @@ class Dispatcher:
         if self.pulse.draining:
             return SCAN_SECONDS
         next_timer = dispatch.wake_due(self.database)
+        self._call_hooks()
         with self.database.connect() as connection:
-            lanes, more = self._ready_lanes(connection)
-        if lanes:
-            with self.database.transaction() as connection:
-                dispatch.take_the_floor(connection)
-                chosen, held_back = self._choose(connection, lanes)
-                tickets = dispatch.mark_published(connection, chosen) if chosen else []
-            self.broker.publish(tickets)
-            more |= held_back
-        self.pulse.open_road = not more
-        return min(_BACKLOG_SECONDS if more else SCAN_SECONDS, SCAN_SECONDS if next_timer is None else next_timer)
+            lanes, paged = self._ready_lanes(connection)
+            in_force = limits.in_force(connection)
+        choice = self._publish(lanes, in_force) if lanes or in_force else Choice()
+        self.pulse.open_road = not (paged or choice.crowded)
+        quiet = SCAN_SECONDS if self.pulse.open_road else _BACKLOG_SECONDS
+        return min(quiet, choice.look_again, quiet if next_timer is None else next_timer)
 
     def _ready_lanes(self, connection: sa.Connection) -> tuple[list[dispatch.Lane], bool]:
         """One page of lanes, and whether there are other pages. Successive passes go round them."""
@@ -101,35 +99,58 @@ class Dispatcher:
         self._cursor = page[-1].id if len(page) == _LANES_A_PASS else ""
         return [lane for lane in page if lane.queue in self.me.queues], bool(after or self._cursor)
 
-    def _choose(self, connection: sa.Connection, lanes: list[dispatch.Lane]) -> tuple[list[str], bool]:
-        """Fill each queue's window, always from the tenant that has the fewest runs in flight."""
-        room = Counter({lane.queue: window(self._slots[lane.queue]) for lane in lanes})
-        in_flight: Counter[str] = Counter()
-        for load in dispatch.load(connection, self.only):
-            in_flight[load.tenant] += load.runs
-            if load.status == Status.QUEUED:
-                room[load.queue] -= load.runs
-        random.shuffle(lanes)
-        heads: dict[dispatch.Lane, list[str]] = {}
-        chosen, held_back = [], False
-        while lanes:
-            lane = min(lanes, key=lambda lane: in_flight[lane.tenant])
-            if lane not in heads and (room[lane.queue] > 0 or not held_back):
-                heads[lane] = dispatch.heads(connection, lane, max(room[lane.queue], 0) + 1, self.only)
-            if heads.get(lane) and room[lane.queue] > 0:
-                chosen.append(heads[lane].pop(0))
-                room[lane.queue] -= 1
-                in_flight[lane.tenant] += 1
-            else:
-                held_back |= bool(heads.get(lane))
-                lanes.remove(lane)
-        return chosen, held_back
+    def _publish(self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit]) -> Choice:
+        subjects = {
+            lane: limits.subjects_of(lane.name, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
+            for lane in lanes
+        }
+        with self.database.transaction() as connection:
+            now, loads = dispatch.take_the_floor(connection), dispatch.load(connection)
+            allowance = Allowance(in_force, limits.paces(connection) if in_force else {}, loads, now)
+            in_flight: Counter[str] = Counter()
+            for load in loads:
+                in_flight[load.tenant] += load.runs
+                if not load.limited and allowance.applies(load.subjects):
+                    dispatch.mark_limited(connection, load.subjects)
+            heads = partial(dispatch.heads, connection, only=self.only)
+            choice = choose(subjects, self._room(loads), in_flight, allowance, heads)
+            tickets = [
+                ticket
+                for lane, run_ids in choice.runs.items()
+                for ticket in dispatch.mark_published(
+                    connection, run_ids, subjects[lane], allowance.applies(subjects[lane])
+                )
+            ]
+            for subject, next_at in sorted(allowance.new_paces.items()):
+                limits.set_pace(connection, subject, next_at)
+        self.broker.publish(tickets)
+        return choice
+
+    def _room(self, loads: list[dispatch.Load]) -> Counter[str]:
+        room = Counter({queue: window(self._slots[queue]) for queue in self.me.queues})
+        if self.only:  # Its broker is its own.
+            room.subtract({queue: self.broker.size(queue) or 0 for queue in self.me.queues})
+        else:
+            for load in loads:
+                room[load.queue] -= load.runs if load.status == Status.QUEUED else 0
+        return room
+
+    def _call_hooks(self) -> None:
+        if self.hooks and any(self.hooks.values()):
+            with self.database.transaction() as connection:
+                calls = hooks.take_due(connection, self.me.queues)
+            for call in calls:
+                self.broker.call_hook(call)
+            if calls:
+                self.wake()  # There may be more.
 
     def _announce(self) -> None:
         lifetime = max(self.database.settings.lease_seconds, 4 * SCAN_SECONDS)
         me = self.me._replace(draining=self.pulse.draining)
         if me != self.me or time.monotonic() - self._announced_at >= lifetime / 4:
             with self.database.transaction() as connection:
+                if self.hooks is not None and self._announced_at == float("-inf"):
+                    hooks.register(connection, self.hooks)
                 workers.announce(connection, me, lifetime)
                 self._slots = workers.slots_by_queue(workers.alive(connection))
             self.me, self._announced_at = me, time.monotonic()

@@ -6,49 +6,79 @@ import random
 from datetime import timedelta
 
 from turnkeeper.model import RunError, Status
+from turnkeeper.store import budgets, inbox, limits, requests, trees
 from turnkeeper.store.transitions import LockedRun
-from turnkeeper_workers.engine.outcomes import Block, Complete, Continue, Crashed, Fail, Interrupted, Outcome, Retry
+from turnkeeper_workers.engine.outcomes import (
+    Block,
+    Complete,
+    Continue,
+    Crashed,
+    Fail,
+    Outcome,
+    OverBudget,
+    Retry,
+    Wait,
+)
 
 MAX_CRASHES = 2
 _LONGEST_BACKOFF = 60
+_LONGEST_COOLDOWN = timedelta(minutes=15)
 _LONGEST_RETRY_AFTER = 24 * 3600
+
+
+def is_overtaken(run: LockedRun, outcome: Outcome, mail_seen: int) -> bool:
+    """Whether a cancel or a message has arrived before a completion, which then stores nothing."""
+    if not isinstance(outcome, Complete):
+        return False
+    late = inbox.read(run.connection, run.id, mail_seen, run.mail) if run.mail > mail_seen else []
+    return run.cancel_requested or any(mail.kind == "message" and mail.data["text"] for mail in late)
 
 
 def apply(run: LockedRun, outcome: Outcome, mail_seen: int) -> None:
     if isinstance(outcome, Continue | Complete):
-        run.set(step=run.step + 1, retries=0, deaths=0, crashes=0)
+        run.set(step=run.step + 1, retries=0, waiting_for=[])
+    if isinstance(outcome, Continue | Complete | Wait):
+        run.set(deaths=0, crashes=0)
     if run.cancel_requested:
-        run.end(Status.CANCELLED)
+        if run.drafting:
+            run.emit("text.interrupted", turn=run.turns + 1, attempt=run.epoch)
+        trees.end_as_requested(run)
         return
+    run.void_draft()
     match outcome:
-        case Continue() | Interrupted():
-            run.enqueue()
-        case Block() if run.mail > mail_seen:
-            run.enqueue()
-        case Block(reason, requests):
-            run.block(requests, reason)
         case Complete(output):
-            run.end(Status.COMPLETED, output=output)
+            trees.end(run, Status.COMPLETED, output=output)
         case Fail(error):
-            run.end(Status.FAILED, error=error.model_dump())
+            trees.end(run, Status.FAILED, error=error.model_dump())
         case Retry():
             _retry(run, outcome)
         case Crashed(how):
             _crash(run, how)
+        case OverBudget() if budgets.block(run):
+            pass
+        case Block(reason) if run.mail == mail_seen:
+            run.block(reason)
+        case Wait() if run.mail == mail_seen and run.waiting_for:
+            if not budgets.block_if_descendants_are(run):
+                run.park(requests.describe(run.waiting_for))
+        case _:  # It goes on, or what it would wait for has arrived meanwhile.
+            run.enqueue()
 
 
 def _retry(run: LockedRun, retry: Retry) -> None:
     if run.retries >= retry.limit:
         message = f"{retry.error.message} (still failing after {run.retries} retries)"
-        run.end(Status.FAILED, error=retry.error.model_dump() | {"message": message})
+        trees.end(run, Status.FAILED, error=retry.error.model_dump() | {"message": message})
         return
     backoff = min(2**run.retries, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
     seconds = max(backoff, min(retry.after or 0, _LONGEST_RETRY_AFTER))
     until = run.now + timedelta(seconds=seconds)
     run.set(retries=run.retries + 1)
     run.emit("run.retrying", retry=run.retries, seconds=round(seconds, 3), error=str(retry.error))
-    request = {"id": f"retry-{run.step}-{run.retries}", "kind": "retry", "until": until.isoformat()}
-    run.park([request], f"Retry {run.retries} of {retry.limit} is due at {until:%X} UTC, after {retry.error}", until)
+    requests.open(run, {"id": f"retry-{run.step}-{run.retries}", "kind": "retry", "timeout": seconds})
+    run.park(f"Retry {run.retries} of {retry.limit} is due at {until:%X} UTC, after {retry.error}")
+    for provider in [subject for subject in run.subjects if retry.cool_down and subject.startswith("provider:")]:
+        limits.cool_down(run.connection, provider, min(until, run.now + _LONGEST_COOLDOWN))
 
 
 def _crash(run: LockedRun, how: str) -> None:
@@ -61,4 +91,4 @@ def _crash(run: LockedRun, how: str) -> None:
         f"This turn killed the process that it had to itself {run.crashes} times ({how}). "
         "The run's last events name the calls that were in flight. Fix the cause, then `turnkeeper retry` the run."
     )
-    run.end(Status.FAILED, error=RunError(type="TurnCrashed", message=message).model_dump())
+    trees.end(run, Status.FAILED, error=RunError(type="TurnCrashed", message=message).model_dump())

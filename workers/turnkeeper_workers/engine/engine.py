@@ -12,10 +12,11 @@ from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import RunError
 from turnkeeper.store import dispatch, turns
 from turnkeeper.store.database import Database
+from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Claim, Superseded, Ticket
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
-from turnkeeper_workers.engine.outcomes import Fail, Interrupted, Outcome
+from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 from turnkeeper_workers.engine.turn import Kind, Turn
@@ -26,6 +27,9 @@ log = logging.getLogger("turnkeeper")
 class Broker(Protocol):
     def publish(self, tickets: list[Ticket]) -> None:
         """Send tickets. Those that are lost, in an outage too, are the dispatcher's to replace."""
+
+    def call_hook(self, call: HookCall) -> None:
+        """Send the hook's task, linked to one that settles the call when it has succeeded."""
 
     def size(self, queue: str) -> int | None:
         """How many messages wait in a queue, or None if the broker is away."""
@@ -38,7 +42,7 @@ class Engine:
     database: Database
     leases: Leases
     pulse: Pulse
-    isolation: Isolation
+    isolation: Isolation | None
     broker: Broker | None
     """None in a process whose messages no consumer would get."""
     wake_dispatcher: Callable[[], None]
@@ -49,7 +53,8 @@ class Engine:
             with self._claim(ticket) as turn:
                 if turn is None:
                     return "skipped"
-                outcome = self.isolation.step(turn) if turn.run.deaths >= DEATHS_BEFORE_ISOLATION else self._step(turn)
+                alone = self.isolation if turn.run.deaths >= DEATHS_BEFORE_ISOLATION else None
+                outcome = alone.step(turn) if alone else self._step(turn)
                 publish = self.broker is not None and self.pulse.open_road and not self.pulse.draining
                 successor = turn.commit(outcome, publish=publish) if outcome else None
         except Superseded:
@@ -59,7 +64,7 @@ class Engine:
             return "abandoned"  # Only a shutdown gives up on the database.
         if successor and self.broker:
             self.broker.publish([successor])
-        elif not publish:
+        elif not publish or turn.run.limited or isinstance(outcome, Continue):
             self.wake_dispatcher()
         return type(outcome).__name__.lower() if outcome else "isolated"
 

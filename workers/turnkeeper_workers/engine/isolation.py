@@ -19,6 +19,7 @@ from turnkeeper_workers.engine.turn import Turn
 DEATHS_BEFORE_ISOLATION = 2
 LOADED, DONE = b"L", b"D"
 """What the subprocess writes to its report pipe."""
+_DEATHS_BEFORE_BLOCKING = 6
 _AT_ONCE = 8
 _POLL_SECONDS = 0.2
 
@@ -34,6 +35,11 @@ class Isolation:
 
     def step(self, turn: Turn) -> Outcome | None:
         """None means that the subprocess has committed the turn."""
+        if turn.run.deaths >= _DEATHS_BEFORE_BLOCKING:
+            return Block(
+                f"Workers died {turn.run.deaths} times during this turn, even in a subprocess. It may be taking "
+                f"their whole machine down, as by using all its memory. To try again: turnkeeper resume {turn.run.id}"
+            )
         while not self._places.acquire(timeout=_POLL_SECONDS):
             if turn.lease.stopped or self._pulse.draining:
                 return Interrupted()

@@ -11,6 +11,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from turnkeeper_workers.engine import branches
 from turnkeeper_workers.engine.threads import Threads
 
 BLOCKED_BY_A_TOOL_SECONDS = 2.0
@@ -37,6 +38,7 @@ class Loop:
     def __init__(self, threads: Threads) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(threads)
+        self.loop.set_task_factory(branches.create_task)
         self.labels: weakref.WeakKeyDictionary[asyncio.Task[Any], Label] = weakref.WeakKeyDictionary()
         self.blockage: Blockage | None = None
         self._answered = True

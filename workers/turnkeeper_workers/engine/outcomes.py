@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from turnkeeper.model import RunError
@@ -20,6 +20,18 @@ class Retry:
     error: RunError
     limit: int
     after: float | None = None
+    cool_down: bool = False
+    """The provider has asked for less, so the whole fleet waits with this run."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Hold no worker until one of the requests that the turn has opened is answered."""
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    """`Turn.may_spend` said no."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,6 @@ class Block:
     """Stand still until an operator acts. `reason` says what to do."""
 
     reason: str
-    requests: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,4 +63,4 @@ class Crashed:
     how: str
 
 
-Outcome = Continue | Retry | Block | Complete | Fail | Interrupted | Crashed
+Outcome = Continue | Retry | Wait | OverBudget | Block | Complete | Fail | Interrupted | Crashed

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection
 from typing import Any, Protocol, TypeVar
 
 from turnkeeper.model import Status
 from turnkeeper.store import inbox, records, turns
 from turnkeeper.store.database import Database
+from turnkeeper.store.hooks import OCCASIONS
 from turnkeeper.store.inbox import Mail
 from turnkeeper.store.turns import Changes, Claim, Superseded, Ticket
 from turnkeeper_workers.engine import endings
@@ -16,17 +18,16 @@ from turnkeeper_workers.engine.outcomes import Continue, Interrupted, Outcome
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 
-__all__ = ["Changes", "Kind", "Mail", "Stop", "Superseded", "Turn"]
+__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Superseded", "Turn"]
 
 T = TypeVar("T")
+
+MAX_DEPTH = 16
+MAX_CHILDREN = 1000
 
 
 class Kind(Protocol):
     """A state machine from a checkpoint to an outcome."""
-
-    @property
-    def names(self) -> Collection[str]:
-        """The names that this worker can run."""
 
     def step(self, turn: Turn) -> Outcome:
         """Do one turn. What is left in `turn.changes` is committed with the outcome."""
@@ -46,6 +47,8 @@ class Turn:
         self._pulse = pulse
         self._worker = worker
         self._writes = run.writes
+        self._children = run.children
+        self._began = time.monotonic()
 
     def read(self, names: Collection[str]) -> dict[str, str]:
         return self._query(records.read, names) if names else {}
@@ -56,6 +59,23 @@ class Turn:
     def inbox(self, after: int) -> list[Mail]:
         """What had arrived when the turn was claimed, past the number that the checkpoint says was read."""
         return self._query(inbox.read, after, self.run.mail) if self.run.mail > after else []
+
+    def late_mail(self) -> list[Mail]:
+        """What has arrived since the claim. It is in the next turn's inbox too."""
+        return self._query(inbox.read, self.run.mail, 2**31 - 1)
+
+    def may_spend(self) -> bool:
+        """Ask before a turn that costs something. If the answer is no, end with `OverBudget`."""
+        return not self.run.budgeted or self._owning(lambda: turns.reserve(self._database, self.run))
+
+    def admit_child(self) -> str | None:
+        """Count a child that is about to be started, or say why there can be none."""
+        if self.run.depth >= MAX_DEPTH:
+            return f"A tree of runs can be {MAX_DEPTH} levels deep, and this child would be deeper."
+        if self._children >= MAX_CHILDREN:
+            return f"A run can have {MAX_CHILDREN} children, and this one has them. Let children delegate."
+        self._children += 1
+        return None
 
     def save(self, changes: Changes) -> None:
         """Store progress now. Raises `Superseded` if the run was taken over."""
@@ -80,22 +100,25 @@ class Turn:
         """End the turn. With `publish`, returns the successor's ticket, which the caller has to send."""
         run, changes = self.run, self.changes
         changes.events.extend(self._closing_events(outcome))
-        successor = Ticket(run.id, run.epoch, run.name, run.step + 1, run.queue)
+        changes.seconds = time.monotonic() - self._began
+        continues = isinstance(outcome, Continue)
 
-        def write(number: int) -> Ticket | None:
-            continues = isinstance(outcome, Continue)
-            if continues and turns.advance_at_once(self._database, run, number, changes, publish):
-                return successor if publish else None
-            with turns.writing(self._database, run, number, changes) as locked:
+        def write(number: int) -> bool:
+            if continues and (sent := turns.advance_at_once(self._database, run, number, changes, publish)) is not None:
+                return sent
+            with turns.writing(self._database, run, number) as locked:
                 if locked is None:
-                    return None
-                endings.apply(locked, outcome, mail_seen=run.mail)
-                if publish and continues and locked.status == Status.QUEUED:
+                    return False
+                overtaken = endings.is_overtaken(locked, outcome, run.mail)
+                turns.apply(
+                    locked, run, Changes(usage=changes.usage, seconds=changes.seconds) if overtaken else changes
+                )
+                endings.apply(locked, Interrupted() if overtaken else outcome, run.mail)
+                if sent := publish and continues and locked.status == Status.QUEUED and not locked.limited:
                     locked.set(published_at=locked.now)
-                    return successor
-                return None
+                return bool(sent)
 
-        return self._write(write)
+        return Ticket(run.id, run.epoch, run.name, run.step + 1, run.queue) if self._write(write) else None
 
     def _closing_events(self, outcome: Outcome) -> list[tuple[str, dict[str, Any]]]:
         where = {"step": self.run.step, "worker": self._worker}
@@ -105,10 +128,13 @@ class Turn:
 
     def _write(self, write: Callable[[int], T]) -> T:
         self._writes += 1
+        return self._owning(lambda: write(self._writes))
+
+    def _owning(self, action: Callable[[], T]) -> T:
         try:
-            return self._patiently(lambda: write(self._writes))
-        except Superseded:
-            self.lease.stop(Stop.LOST)
+            return self._patiently(action)
+        except (Superseded, turns.Stopping) as error:
+            self.lease.stop(Stop.LOST if isinstance(error, Superseded) else Stop.CANCELLED)
             raise
 
     def _query(self, read: Callable[..., T], *args: Any) -> T:

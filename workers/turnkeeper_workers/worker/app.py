@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from celery import Celery
@@ -19,17 +20,29 @@ from turnkeeper_workers.worker.service import Service
 services: weakref.WeakKeyDictionary[Celery, Service] = weakref.WeakKeyDictionary()
 
 
-def create_app(agents: Iterable[AnyAgent | AgentConfig], *, settings: Settings | None = None) -> Celery:
+def create_app(
+    agents: Iterable[AnyAgent | AgentConfig],
+    *,
+    hooks: Mapping[str, str] | None = None,
+    settings: Settings | None = None,
+) -> Celery:
     """A plain Celery app for these agents: `celery -A agents worker`. It connects to nothing until it is run."""
     settings = settings or Settings()
-    return install(new_app(settings), agents, settings=settings)
+    return install(new_app(settings), agents, hooks=hooks, settings=settings)
 
 
-def install(app: Celery, agents: Iterable[AnyAgent | AgentConfig], *, settings: Settings | None = None) -> Celery:
+def install(
+    app: Celery,
+    agents: Iterable[AnyAgent | AgentConfig],
+    *,
+    hooks: Mapping[str, str] | None = None,
+    settings: Settings | None = None,
+) -> Celery:
     """Add Turnkeeper's tasks and queues to an app. Its configuration and its own tasks stay as they are."""
     if app in services:
         raise InvalidInput("Turnkeeper is already installed in this app. Give all agents to one call of install.")
-    service = services[app] = Service(app, by_name(agents), settings or Settings(), _importing_module())
+    configs = {name: replace(each, hooks={**(hooks or {}), **each.hooks}) for name, each in by_name(agents).items()}
+    service = services[app] = Service(app, configs, settings or Settings(), _importing_module())
     tasks.register(app, service)
     lifecycle.attach(app, service)
     return app
@@ -47,6 +60,8 @@ def new_app(settings: Settings, *, private: bool = False) -> Celery:
         # Without the emulation, a Redis restart cannot kill the worker, and a hop is two round trips shorter.
         options = {"ack_emulation": False, **SOCKET_TIMEOUTS}
         broker = {"broker_url": url.get_secret_value(), "broker_transport_options": options}
+    # These two win over a CELERY_BROKER_URL that is in the environment for another app's sake.
+    broker["broker_read_url"] = broker["broker_write_url"] = broker["broker_url"]
     app = Celery("turnkeeper", set_as_current=False)
     app.conf.update(
         broker,

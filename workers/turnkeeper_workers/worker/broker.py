@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from celery import Celery
 from kombu import Exchange, Producer, Queue
 
+from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import warn
 
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 TURN_TASK = "turnkeeper.turn"
 START_TASK = "turnkeeper.start"
+TICK_TASK = "turnkeeper.tick"
+HOOK_DONE_TASK = "turnkeeper.hook_done"
 START_QUEUE = "turnkeeper"
 SOCKET_TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 3, "socket_keepalive": True}
 _REST_SECONDS = 0.5
@@ -42,6 +45,13 @@ class CeleryBroker:
     def publish(self, tickets: list[Ticket]) -> None:
         for ticket in tickets:
             self._use(lambda producer: self._send(producer, ticket))  # noqa: B023 (called before the loop goes on)
+
+    def call_hook(self, call: HookCall) -> None:
+        """Unlike a ticket, it goes where the app's routes send its task."""
+        done = self._app.signature(HOOK_DONE_TASK, call[:3], immutable=True, queue=START_QUEUE)
+        arguments = {"run_id": call.run_id, "occasion": call.occasion, "status": call.status}
+        options = {"link": done, "retry": False, "ignore_result": True}
+        self._use(lambda producer: self._app.send_task(call.task, kwargs=arguments, producer=producer, **options))
 
     def size(self, queue: str) -> int | None:
         return self._use(lambda producer: int(queue_named(queue)(producer.channel).queue_declare().message_count))

@@ -26,7 +26,7 @@ def attach(app: Celery, service: Service) -> None:
             declare(app, service)
 
     def end(sender: Any, **_: Any) -> None:
-        if sender is None or sender.app is app:
+        if getattr(sender, "app", app) is app:  # A pool's child names itself with a string.
             service.close()
 
     class Turnkeeper(bootsteps.StartStopStep):  # type: ignore[misc]

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from celery import signals
+from celery.beat import EmbeddedService
 from celery.worker import state
 
 from turnkeeper.settings import Settings
@@ -27,7 +29,7 @@ def service_for(loaded: Loaded, sources: list[str], settings: Settings, *, priva
     return service
 
 
-def work(service: Service, concurrency: int | None, pool: str | None, log_level: str) -> int:
+def work(service: Service, concurrency: int | None, pool: str | None, log_level: str, beat: bool) -> int:
     """Run until told to stop, and return the exit code."""
     app = service.app
     app.set_default()
@@ -42,6 +44,10 @@ def work(service: Service, concurrency: int | None, pool: str | None, log_level:
         without_mingle=True,
         without_gossip=True,
     )
+    if beat:
+        # In a thread, since embedded mode's broker does not reach another process, and with no file to share.
+        scheduler = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
+        signals.worker_ready.connect(lambda **_: scheduler.start(), weak=False)
     worker.start()
     return int(worker.exitcode or 0)
 

@@ -30,6 +30,10 @@ from turnkeeper_workers.worker import local
 from turnkeeper_workers.worker.broker import CeleryBroker
 
 
+def by_queue(agents: Mapping[str, AgentConfig]) -> dict[str, AgentConfig]:
+    return {runs.queue_for("agent", name): config for name, config in agents.items()}
+
+
 class Service:
     def __init__(self, app: Celery, agents: Mapping[str, AgentConfig], settings: Settings, sources: list[str]) -> None:
         self.app = app
@@ -39,7 +43,7 @@ class Service:
         self.discover = False
         """Whether the sources are a command's, whose agents are found, or modules that register their own."""
         self.only: str | None = None
-        """Serve this run and no other."""
+        """Serve this run's tree and no other."""
         self.begin()
 
     def begin(self) -> None:
@@ -54,7 +58,7 @@ class Service:
 
     @property
     def queues(self) -> list[str]:
-        return [runs.queue_for("agent", name) for name in self.agents]
+        return list(by_queue(self.agents))
 
     @property
     def database(self) -> Database:
@@ -71,9 +75,11 @@ class Service:
 
     def serve(self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None]) -> None:
         """Start dispatching. Only the main process does."""
-        me = workers.Worker(self.id, queues, slots)
+        served = {queue: config for queue, config in by_queue(self.agents).items() if queue in queues}
+        me = workers.Worker(self.id, queues, slots, {queue: config.subjects for queue, config in served.items()})
+        hooks = None if self.only else {queue: config.hooks for queue, config in served.items()}
         locks, broker = open_locks(self.settings), CeleryBroker(self.app)
-        self._dispatcher = Dispatcher(me, self.database, locks, broker, self.pulse, on_scan, self.only)
+        self._dispatcher = Dispatcher(me, self.database, locks, broker, self.pulse, on_scan, self.only, hooks)
         self._dispatcher.start()
 
     def close(self) -> None:

@@ -1,21 +1,30 @@
-"""The two Celery tasks. Their options are set per task, so a host app's defaults do not reach them."""
+"""The Celery tasks. Their options are set per task, so a host app's defaults do not reach them."""
 
 from __future__ import annotations
 
+import signal
+import threading
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
+import sqlalchemy as sa
+from billiard import current_process
 from celery import Celery
 from celery.exceptions import Reject
 
 from turnkeeper import starts
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.store import runs
+from turnkeeper.store import hooks, runs, schedules
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import patiently
-from turnkeeper_workers.worker.broker import START_QUEUE, START_TASK, TURN_TASK
+from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_QUEUE, START_TASK, TICK_TASK, TURN_TASK
 from turnkeeper_workers.worker.service import Service
+
+T = TypeVar("T")
 
 # Celery reads None and 0 as "use the app's limit". The engine keeps time limits of its own.
 _NO_LIMIT = 365 * 24 * 3600
@@ -23,32 +32,55 @@ _OPTIONS = {"shared": False, "acks_late": True, "rate_limit": 0, "time_limit": _
 
 
 def register(app: Celery, service: Service) -> None:
+    def stored(write: Callable[[sa.Connection], T]) -> T:
+        def attempt() -> T:
+            with service.database.transaction() as connection:
+                return write(connection)
+
+        try:
+            return patiently(attempt, give_up=lambda: service.pulse.draining)
+        except StoreUnavailable as error:
+            raise Reject(error, requeue=True) from None
+
     def turn(name: str, run_id: str, step: int, epoch: int, **_later: Any) -> str:
         """Take one turn of a run."""
-        return service.engine.take_turn(Ticket(run_id, epoch, name, step, runs.queue_for("agent", name)))
+        with _outlasting_sigterm():
+            return service.engine.take_turn(Ticket(run_id, epoch, name, step, runs.queue_for("agent", name)))
 
     def start(task: Any, name: str, prompt: starts.Prompt = None, **options: Any) -> str:
         """Store a run for a producer that has only the broker. The task's id becomes the run's."""
         new = replace(starts.agent_run(name, prompt, **options), id=_run_id(task.request.id))
+        return stored(lambda connection: runs.create(connection, new).id)
 
-        def create() -> str:
-            with service.database.transaction() as connection:
-                return runs.create(connection, new).id
+    def tick(schedule: str, at: float, overlap: bool, name: str, prompt: starts.Prompt, options: Any) -> str:
+        """Start a schedule's run, once for each tick however many beats send it."""
+        new = starts.agent_run(name, prompt, **options)
+        return stored(
+            lambda connection: schedules.tick(connection, schedule, datetime.fromtimestamp(at, UTC), new, overlap)
+        )
 
-        try:
-            return patiently(create, give_up=lambda: service.pulse.draining)
-        except StoreUnavailable as error:
-            raise Reject(error, requeue=True) from None
+    def hook_done(run_id: str, seq: int, occasion: str) -> None:
+        """Note that a hook has succeeded, so that it is not sent again."""
+        stored(lambda connection: hooks.settle(connection, run_id, seq, occasion))
 
     app.task(turn, name=TURN_TASK, ignore_result=True, **_OPTIONS)
-    app.task(
-        start,
-        name=START_TASK,
-        bind=True,
-        queue=START_QUEUE,
-        reject_on_worker_lost=True,
-        **_OPTIONS,
-    )
+    storing = {"queue": START_QUEUE, "reject_on_worker_lost": True, **_OPTIONS}
+    app.task(start, name=START_TASK, bind=True, **storing)
+    app.task(tick, name=TICK_TASK, ignore_result=True, **storing)
+    app.task(hook_done, name=HOOK_DONE_TASK, ignore_result=True, **storing)
+
+
+@contextmanager
+def _outlasting_sigterm() -> Iterator[None]:
+    """systemd sends SIGTERM to a prefork pool's children too. The parent's drain is what ends their turns."""
+    if threading.current_thread() is not threading.main_thread() or current_process().name == "MainProcess":
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _run_id(task_id: str | None) -> str:

@@ -1,34 +1,12 @@
 """Runs, with their records, events and inbox, and the workers."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
 
+from turnkeeper.migrations.shapes import ID, MOMENT, NAME, optional, partial_index, required, table_of_runs
+
 revision = "0001"
 down_revision = None
-
-ID = sa.Uuid(as_uuid=False)
-NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-MOMENT = sa.DateTime(timezone=True).with_variant(sa.Float(), "sqlite")
-
-
-def required(type: Any, *names: str, default: str | None = None) -> list[sa.Column[Any]]:
-    return [sa.Column(name, type, nullable=False, server_default=default) for name in names]
-
-
-def optional(type: Any, *names: str) -> list[sa.Column[Any]]:
-    return [sa.Column(name, type) for name in names]
-
-
-def table_of_runs(table: str, key: sa.Column[Any], *columns: sa.Column[Any]) -> None:
-    run_id = sa.Column("run_id", ID, sa.ForeignKey("turnkeeper_runs.id", ondelete="CASCADE"), primary_key=True)
-    op.create_table(table, run_id, key, *columns)
-
-
-def partial_index(name: str, columns: list[str], where: str, unique: bool = False) -> None:
-    condition = sa.text(where)
-    op.create_index(name, "turnkeeper_runs", columns, unique=unique, postgresql_where=condition, sqlite_where=condition)
 
 
 def upgrade() -> None:

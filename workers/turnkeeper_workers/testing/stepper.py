@@ -4,24 +4,35 @@ from __future__ import annotations
 
 import secrets
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.settings import Settings
-from turnkeeper.store import runs, workers
+from turnkeeper.store import workers
 from turnkeeper.store.database import Database
+from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
 from turnkeeper_workers.agent.kind import Agents
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
-from turnkeeper_workers.engine.isolation import Isolation
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
 from turnkeeper_workers.engine.loops import Loops
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.worker.service import by_queue
 
 
 class Tickets(deque[Ticket]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.hook_calls: list[HookCall] = []
+
+    def call_hook(self, call: HookCall) -> None:
+        self.hook_calls.append(call)
+
     def publish(self, tickets: list[Ticket]) -> None:
         self.extend(tickets)
 
@@ -33,21 +44,28 @@ class Stepper:
     """Unless it is to `remember`, it keeps nothing of a run in memory between turns."""
 
     def __init__(
-        self, agents: Iterable[AnyAgent | AgentConfig], settings: Settings, *, slots: int = 16, remember: bool = False
+        self,
+        agents: Iterable[AnyAgent | AgentConfig],
+        settings: Settings,
+        *,
+        slots: int = 16,
+        remember: bool = False,
+        capabilities: Sequence[AbstractCapability[Any]] = (),
     ) -> None:
         configs, locks = by_name(agents), open_locks(settings)
-        me = workers.Worker(
-            f"stepper:{secrets.token_hex(3)}", [runs.queue_for("agent", name) for name in configs], slots
-        )
+        served = by_queue(configs)
+        subjects = {queue: config.subjects for queue, config in served.items()}
+        me = workers.Worker(f"stepper:{secrets.token_hex(3)}", list(served), slots, subjects)
+        hooks = {queue: config.hooks for queue, config in served.items()}
         self.database, self.pulse, self.tickets = Database(settings), Pulse(), Tickets()
-        self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.pulse, missing_seconds=0)
+        self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.pulse, hooks=hooks, missing_seconds=0)
         self.engine = Engine(
             worker=me.id,
-            kinds={"agent": Agents(configs, settings, Loops(), remember=remember)},
+            kinds={"agent": Agents(configs, settings, Loops(), remember=remember, capabilities=capabilities)},
             database=self.database,
             leases=Leases(self.database, locks, self.pulse),
             pulse=self.pulse,
-            isolation=Isolation(self.pulse, {}),
+            isolation=None,
             broker=self.tickets,
             wake_dispatcher=lambda: None,
         )

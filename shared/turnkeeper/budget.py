@@ -1,0 +1,60 @@
+"""What a run's whole tree may spend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from turnkeeper import times
+from turnkeeper.errors import InvalidInput
+
+
+class Budget(TypedDict, total=False):
+    """None lifts a limit."""
+
+    turns: int | None
+    tokens: int | None
+    usd: float | None
+    time: times.Duration | None
+    """Time spent in turns. Waiting is free."""
+
+
+def parse(budget: Mapping[str, Any]) -> dict[str, float | None]:
+    if not isinstance(budget, Mapping) or budget.keys() - Budget.__annotations__.keys():
+        raise InvalidInput(f"A budget is a dict of any of {', '.join(Budget.__annotations__)}, not {budget!r:.80}.")
+    return {name: None if amount is None else _amount(name, amount) for name, amount in budget.items()}
+
+
+def spent(totals: Mapping[str, float]) -> dict[str, float]:
+    """Input tokens include the cached ones, so those count once."""
+    tokens = totals.get("input_tokens", 0) + totals.get("output_tokens", 0)
+    return {
+        "turns": totals.get("turns", 0),
+        "tokens": tokens,
+        "usd": totals.get("usd", 0),
+        "time": totals.get("seconds", 0),
+    }
+
+
+def shortfall(budget: Mapping[str, float], totals: Mapping[str, float]) -> tuple[str, str] | None:
+    """The first measure that allows no further request, and why."""
+    used = spent(totals)
+    unknown = {"tokens": totals.get("unmeasured_requests"), "usd": totals.get("unpriced_requests")}
+    for name, amount in budget.items():
+        if used[name] >= amount:
+            return name, f"its budget for {name} is spent ({round(used[name], 6):.12g} of {amount:.12g})"
+        if unknown.get(name):
+            return name, f"its budget for {name} cannot be kept, as the {name} of {unknown[name]} requests are unknown"
+    return None
+
+
+def _amount(name: str, amount: Any) -> float:
+    if name == "time":
+        return times.seconds(amount, "A budget's time")
+    try:
+        if 0 <= float(amount) < math.inf:
+            return float(amount)
+    except (TypeError, ValueError):
+        pass
+    raise InvalidInput(f"A budget's {name} must be a number of at least 0, not {amount!r:.80}.")

@@ -1,0 +1,131 @@
+"""Runs with the clients' methods attached."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import PrivateAttr
+
+from turnkeeper import waiting
+from turnkeeper.budget import Budget
+from turnkeeper.model import Event, RunInfo
+
+if TYPE_CHECKING:
+    from pydantic_ai import ModelMessage
+
+    from turnkeeper.async_client import AsyncClient
+    from turnkeeper.client import Client
+    from turnkeeper.starts import Prompt
+
+
+class Run(RunInfo):
+    """A run's fields as last read, with the client's methods for it. Those that read the run update the fields."""
+
+    _client: Client = PrivateAttr()
+
+    def refresh(self) -> Self:
+        return self._become(self._client.get(self.id))
+
+    def wait(self, timeout: float | None = None) -> Self:
+        return self._become(self._client.wait(self.id, timeout))
+
+    def result(self, timeout: float | None = None, *, output_type: Any = Any) -> Any:
+        return waiting.output_of(self.wait(timeout), output_type)
+
+    def events(self, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
+        return self._client.events(self.id, after=after, follow=follow)
+
+    def messages(self) -> list[ModelMessage]:
+        return self._client.messages(self.id)
+
+    def cancel(self) -> list[str]:
+        ended = self._client.cancel(self.id)
+        self.refresh()
+        return ended
+
+    def pause(self) -> Self:
+        return self._become(self._client.pause(self.id))
+
+    def resume(self, *, budget: Budget | None = None) -> Self:
+        return self._become(self._client.resume(self.id, budget=budget))
+
+    def retry(self) -> Self:
+        return self._become(self._client.retry(self.id))
+
+    def approve(
+        self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> Self:
+        return self._become(self._client.approve(self.id, request=request, args=args, by=by))
+
+    def deny(self, reason: str | None = None, *, request: str | None = None, by: str | None = None) -> Self:
+        return self._become(self._client.deny(self.id, reason, request=request, by=by))
+
+    def supply(self, result: Any, *, request: str | None = None, by: str | None = None) -> Self:
+        return self._become(self._client.supply(self.id, result, request=request, by=by))
+
+    def send(self, text: str | None = None, *, end: bool = False, by: str | None = None) -> Self:
+        return self._become(self._client.send(self.id, text, end=end, by=by))
+
+    def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> Run:
+        return self._client.follow_up(self.id, prompt, model=model, key=key)
+
+    def fork(self, turn: int, prompt: Prompt = None, *, model: str | None = None, key: str | None = None) -> Run:
+        return self._client.fork(self.id, turn, prompt, model=model, key=key)
+
+
+class AsyncRun(RunInfo):
+    """The same fields and methods as `Run`, to be awaited."""
+
+    _client: AsyncClient = PrivateAttr()
+
+    async def refresh(self) -> Self:
+        return self._become(await self._client.get(self.id))
+
+    async def wait(self, timeout: float | None = None) -> Self:
+        return self._become(await self._client.wait(self.id, timeout))
+
+    async def result(self, timeout: float | None = None, *, output_type: Any = Any) -> Any:
+        return waiting.output_of(await self.wait(timeout), output_type)
+
+    def events(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
+        return self._client.events(self.id, after=after, follow=follow)
+
+    async def messages(self) -> list[ModelMessage]:
+        return await self._client.messages(self.id)
+
+    async def cancel(self) -> list[str]:
+        ended = await self._client.cancel(self.id)
+        await self.refresh()
+        return ended
+
+    async def pause(self) -> Self:
+        return self._become(await self._client.pause(self.id))
+
+    async def resume(self, *, budget: Budget | None = None) -> Self:
+        return self._become(await self._client.resume(self.id, budget=budget))
+
+    async def retry(self) -> Self:
+        return self._become(await self._client.retry(self.id))
+
+    async def approve(
+        self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> Self:
+        return self._become(await self._client.approve(self.id, request=request, args=args, by=by))
+
+    async def deny(self, reason: str | None = None, *, request: str | None = None, by: str | None = None) -> Self:
+        return self._become(await self._client.deny(self.id, reason, request=request, by=by))
+
+    async def supply(self, result: Any, *, request: str | None = None, by: str | None = None) -> Self:
+        return self._become(await self._client.supply(self.id, result, request=request, by=by))
+
+    async def send(self, text: str | None = None, *, end: bool = False, by: str | None = None) -> Self:
+        return self._become(await self._client.send(self.id, text, end=end, by=by))
+
+    async def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> AsyncRun:
+        return await self._client.follow_up(self.id, prompt, model=model, key=key)
+
+    async def fork(
+        self, turn: int, prompt: Prompt = None, *, model: str | None = None, key: str | None = None
+    ) -> AsyncRun:
+        return await self._client.fork(self.id, turn, prompt, model=model, key=key)

@@ -1,0 +1,52 @@
+"""Picks runs by what they are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TypedDict
+
+import sqlalchemy as sa
+
+from turnkeeper import times
+from turnkeeper.encoding import dumps
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import Status
+from turnkeeper.starts import check_label, check_labels, parse_id
+from turnkeeper.store.columns import now
+from turnkeeper.store.tables import labels, runs
+
+
+class Filter(TypedDict, total=False):
+    """None stands for any value."""
+
+    status: Status | str | None
+    name: str | None
+    tenant: str | None
+    labels: Mapping[str, str] | None
+    parent_id: str | None
+    error: str | None
+    """The error's type."""
+    since: times.Duration | datetime | None
+    """Changed within this long, or after this time."""
+
+
+def conditions(wanted: Filter) -> list[Any]:
+    if unknown := wanted.keys() - Filter.__annotations__.keys():
+        raise InvalidInput(f"There is no filter {min(unknown)!r}. There are: {', '.join(Filter.__annotations__)}.")
+    if (status := wanted.get("status")) is not None and status not in tuple(Status):
+        raise InvalidInput(f"{status!r:.80} is not a status. Use one of: {', '.join(Status)}.")
+    equal = {
+        "status": status,
+        "name": check_label("name", wanted.get("name")),
+        "tenant": check_label("tenant", wanted.get("tenant")),
+        "parent_id": (parent_id := wanted.get("parent_id")) and parse_id(parent_id),
+    }
+    found: list[Any] = [runs.c[column] == value for column, value in equal.items() if value is not None]
+    for name, value in check_labels(wanted.get("labels")).items():
+        found.append(runs.c.id.in_(sa.select(labels.c.run_id).where(labels.c.name == name, labels.c.value == value)))
+    if error := check_label("error", wanted.get("error")):
+        found.append(sa.type_coerce(runs.c.error, sa.Text).startswith(f'{{"type":{dumps(error)},', autoescape=True))
+    if (since := times.moment(wanted.get("since"), "since")) is not None:
+        found.append(runs.c.updated_at >= (since if isinstance(since, datetime) else now(-since)))
+    return found

@@ -1,0 +1,116 @@
+"""Parents and children: starting a child, and what the end of one run means for the others."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import RunError, Status
+from turnkeeper.starts import NewRun
+from turnkeeper.store import requests, runs, tables, workers
+from turnkeeper.store.transitions import LockedRun
+
+_GATHER_SECONDS = 0.01
+"""For each child that is still out, the parent's wake-up waits this long, so that one turn sees many ends."""
+
+
+def start_child(parent: LockedRun, new: NewRun, detached: bool) -> None:
+    inherited = replace(
+        new, tenant=parent.tenant, priority=new.priority or parent.priority, labels=parent.labels | new.labels
+    )
+    runs.create(
+        parent.connection,
+        inherited,
+        parent_id=parent.id,
+        root_id=parent.root_id or parent.id,
+        depth=parent.depth + 1,
+        detached=detached,
+        budgeted=parent.budgeted or new.budget is not None,
+    )
+    parent.set(children=parent.children + 1)
+    parent.emit("child.started", child_id=new.id, name=new.name)
+
+
+def await_child(parent: LockedRun, request: requests.Request) -> None:
+    """Answer a request that was just opened, if its child has ended already."""
+    if not runs.exists(parent.connection, request["child_id"], parent_id=parent.id):
+        raise InvalidInput(f"Run {request['child_id']} is not a child of run {parent.id}.")
+    if (child := parent.relative(request["child_id"])).status.ended:
+        output = parent.connection.scalar(sa.select(tables.runs.c.output).where(tables.runs.c.id == child.id))
+        _report(child, parent, request, output)
+
+
+def end(run: LockedRun, status: Status, **columns: Any) -> None:
+    run.end(status, **columns)
+    _sweep(run, spare_detached=True)
+    if run.parent_id:
+        parent = run.relative(run.parent_id)
+        # A parent that is being stopped too must find its request unanswered if it is retried.
+        for request in [] if run.swept else parent.requests("child"):
+            if request["child_id"] == run.id:
+                _report(run, parent, request, columns.get("output"))
+
+
+def end_as_requested(run: LockedRun) -> None:
+    end(run, Status.FAILED, error=run.error) if run.error else end(run, Status.CANCELLED)
+
+
+def cancel(run: LockedRun, error: RunError | None = None) -> list[str]:
+    """End the run and all below it, and return the ids of those that were live. With an error, the run fails."""
+    below = _sweep(run, spare_detached=False)
+    if run.status.ended:
+        return below
+    if not run.cancel_requested:
+        run.set(error=error and error.model_dump())
+    run.set(swept=False, deadline_at=None)
+    _stop(run)
+    return [run.id, *below]
+
+
+def revive(run: LockedRun) -> list[LockedRun]:
+    """The descendants that ended only because this run did. Those that were still stopping just go on."""
+    swept = [run.relative(row.id) for row in runs.descendants(run.connection, run.id, tables.runs.c.swept) if row.swept]
+    for each in swept:
+        each.set(swept=False, cancel_requested=False, reason=None)
+    return [each for each in swept if each.status == Status.CANCELLED]
+
+
+def _sweep(run: LockedRun, spare_detached: bool) -> list[str]:
+    if not run.children:
+        return []
+    spared: set[str] = set()
+    live = []
+    for row in runs.descendants(run.connection, run.id, tables.runs.c.detached):
+        if spare_detached and (row.detached or row.parent_id in spared):
+            spared.add(row.id)
+        elif not Status(row.status).ended and not (each := run.relative(row.id)).status.ended:
+            live.append(each)
+    for each in live:
+        each.set(swept=each.swept or not each.cancel_requested)
+    for each in reversed(live):
+        if not each.status.ended:
+            _stop(each)
+    return [each.id for each in live]
+
+
+def _stop(run: LockedRun) -> None:
+    """A turn in flight is asked to stop, and ends the run once its calls have. Any other run ends at once."""
+    if run.status == Status.RUNNING and run.worker in {worker.id for worker in workers.alive(run.connection)}:
+        if not run.cancel_requested:
+            run.set(cancel_requested=True, reason="Its turn is being stopped.")
+            run.emit("run.cancel_requested")
+    else:
+        run.void_draft()
+        run.fence()
+        end_as_requested(run)
+
+
+def _report(child: LockedRun, parent: LockedRun, request: requests.Request, output: Any) -> None:
+    still_out = len(parent.requests("child")) - 1
+    wake_at = parent.now + timedelta(seconds=still_out * _GATHER_SECONDS) if still_out > 10 else None
+    error = child.error and {"type": child.error["type"], "message": child.error["message"]}
+    requests.answer(parent, request, child.status, wake_at=wake_at, output=output, error=error)

@@ -1,0 +1,51 @@
+"""New runs from past turns."""
+
+import pytest
+
+from support.scripted import call, script
+from support.waiting import results
+from turnkeeper import InvalidInput
+
+LONG = "x" * 1000
+STEPS = script([call(LONG, "count")], [call("b", "count")], [call("c", "count")])
+
+
+def test_a_fork_keeps_the_first_turns_and_leaves_the_original_alone(client, stepper, probe):
+    original = client.start("scripted", STEPS, labels={"order": "42"})
+    stepper.run()
+    before = original.refresh().model_dump(), original.messages(), list(original.events())
+
+    fork = original.fork(2, "Be brief")
+    stepper.run()
+
+    assert (fork.result(0), results(fork), fork.labels) == ("done", [1, 2, 3], {"order": "42"})
+    assert (fork.turns, fork.usage.requests, probe.starts) == (4, 2, {LONG: 1, "b": 1, "c": 2})
+    assert probe.notes("request")[-1]["said"] == ["Be brief"]
+    assert (original.refresh().model_dump(), original.messages(), list(original.events())) == before
+
+    again = fork.fork(1)
+    stepper.run()
+    assert results(again) == [1, 2, 3]
+
+
+def test_a_fork_can_start_over_or_change_the_model(client, stepper):
+    original = client.start("scripted", script([call("a")]))
+    stepper.run()
+
+    over, other = original.fork(0, script([call("z")])), original.fork(1, model="test")
+    stepper.run()
+
+    assert results(over) == ["z ok"]
+    assert [message.model_name for message in other.messages()[1::2]] == ["scripted", "test"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "message"),
+    [(9, "no finished turn 9. Pick one from 0 .* to 2"), (-1, "no finished"), (2, "needs a prompt")],
+)
+def test_a_turn_that_cannot_be_forked_says_why(client, stepper, turn, message):
+    original = client.start("scripted", script([call("a")]))
+    stepper.run()
+
+    with pytest.raises(InvalidInput, match=message):
+        original.fork(turn)

@@ -1,0 +1,45 @@
+"""When a timetable ticks."""
+
+from datetime import datetime
+
+import pytest
+from celery import Celery
+
+from turnkeeper import InvalidInput
+from turnkeeper_workers import schedule
+from turnkeeper_workers.worker.schedules import Timetable
+
+
+@pytest.mark.parametrize(
+    ("cron", "now", "tick"),
+    [
+        ("0 3 * * *", "2026-01-10T02:00Z", "2026-01-10T02:00Z"),
+        ("0 3 * * *", "2026-07-10T00:59Z", "2026-07-09T01:00Z"),
+        ("*/15 9-17 * * mon-fri", "2026-07-12T12:00Z", "2026-07-10T15:45Z"),
+        ("30 2 * * *", "2026-03-29T12:00Z", "2026-03-29T01:30Z"),  # The clocks skip 02:30.
+        ("30 2 * * *", "2026-10-25T12:00Z", "2026-10-25T00:30Z"),  # They show it twice, and it ticks once.
+        ("0 0 13 * fri", "2026-07-14T12:00Z", "2026-07-12T22:00Z"),
+        ("0 0 29 2 *", "2027-06-01T00:00Z", "2024-02-28T23:00Z"),
+    ],
+)
+def test_the_last_tick_in_berlin(cron, now, tick):
+    timetable = Timetable(cron, None, "Europe/Berlin")
+
+    assert timetable.last_tick(datetime.fromisoformat(now)) == datetime.fromisoformat(tick).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either cron"),
+        ({"cron": "daily"}, "five fields"),
+        ({"cron": "61 * * * *"}, "five fields"),
+        ({"cron": "0 0 31 2 *"}, "never occurs"),
+        ({"every": 0.1}, "at least 1 second"),
+        ({"every": 60, "timezone": "Berlin"}, "not a time zone"),
+        ({"every": 60, "priority": "high"}, "priority must be"),
+    ],
+)
+def test_a_bad_schedule_is_refused_when_it_is_declared(options, message):
+    with pytest.raises(InvalidInput, match=message):
+        schedule(Celery(set_as_current=False), "nightly", "auditor", "Go", **options)

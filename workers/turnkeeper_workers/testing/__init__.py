@@ -1,0 +1,1 @@
+"""For test suites: the engine moved by hand, and the crash test of users' agents."""

@@ -1,0 +1,181 @@
+"""The runs that a crash test compares. Each piece of work is done in a fork, so it leaves nothing in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, UsageLimits
+from pydantic_ai.capabilities import HandleDeferredToolCalls
+
+from turnkeeper import Client, Run, Settings, Status
+from turnkeeper.encoding import digest, dumps, plain, typed
+from turnkeeper.errors import InvalidInput, TurnkeeperError
+from turnkeeper.model import Request, RunError
+from turnkeeper.starts import Prompt, StartOptions, agent_run
+from turnkeeper.store import requests, turns
+from turnkeeper.store.transitions import locked
+from turnkeeper_workers.agent.config import AgentConfig
+from turnkeeper_workers.agent.deps import open_deps
+from turnkeeper_workers.testing.replay import Replay, comparable
+from turnkeeper_workers.testing.stepper import Stepper
+
+Crash = Literal["never", "before", "after"]
+Ending = dict[str, Any]
+
+
+@dataclass
+class Subject:
+    agents: Mapping[str, AgentConfig]
+    name: str
+    prompt: Prompt
+    options: StartOptions
+    results: Mapping[str, Any]
+    folder: Path
+
+    def supplied(self, tool: str) -> Any:
+        if tool not in self.results:
+            raise InvalidInput(
+                f'The call of "{tool}" is deferred. Give its result: crash_test(..., results={{"{tool}": ...}})'
+            )
+        return self.results[tool]
+
+
+def in_a_fork(work: Callable[[], object]) -> bool:
+    """Returns whether the fork was killed."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (pid := os.fork()) == 0:
+        try:
+            work()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    try:
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except BaseException:
+        os.kill(pid, signal.SIGKILL)
+        raise
+    if code not in (0, -signal.SIGKILL):
+        raise TurnkeeperError(f"The process that ran the agent ended with code {code}. Its error is on standard error.")
+    return code != 0
+
+
+def plain_run(subject: Subject, trial: str) -> Ending | None:
+    """`agent.run()`, or None if the agent's tools need Turnkeeper."""
+    config, options = subject.agents[subject.name], subject.options
+    given = json.loads(agent_run(subject.name, subject.prompt, **options).records["input"])
+
+    def decide(ctx: RunContext[Any], deferred: DeferredToolRequests) -> DeferredToolResults:
+        supplied = {call.tool_call_id: subject.supplied(call.tool_name) for call in deferred.calls}
+        return deferred.build_results(approve_all=True, calls=supplied)
+
+    async def run() -> Ending | None:
+        try:
+            async with AsyncExitStack() as stack:
+                result = await config.agent.run(
+                    subject.prompt,
+                    deps=await open_deps(config, given.get("deps"), stack),
+                    message_history=options.get("message_history"),
+                    model=options.get("model"),
+                    model_settings=options.get("model_settings"),
+                    usage_limits=typed(UsageLimits, given.get("usage_limits", {"request_limit": 250})),
+                    capabilities=[Replay(subject.folder, trial), HandleDeferredToolCalls(decide)],
+                )
+        except TurnkeeperError:
+            return None
+        except Exception as error:
+            return {"error": str(RunError.of(error))}
+        return {"output": plain(result.output, "The output"), "messages": comparable(result.all_messages())}
+
+    report = subject.folder / f"{trial}.json"
+    in_a_fork(lambda: report.write_text(dumps(asyncio.run(run()))))
+    return json.loads(report.read_text())  # type: ignore[no-any-return]
+
+
+class DurableRun:
+    """With `fresh`, each turn has a new process. `crash` kills it once at each write that a turn makes."""
+
+    def __init__(self, subject: Subject, trial: str, fresh: bool, crash: Crash) -> None:
+        self.kills = 0
+        self._subject, self._trial, self._fresh, self._crash = subject, trial, fresh, crash
+        self._settings = Settings(database_url=None, redis_url=None, home=subject.folder / f"{trial}-home")
+
+    def play(self) -> Ending:
+        with Client(self._settings) as client:
+            run = client.start(self._subject.name, self._subject.prompt, **self._subject.options)
+            while not run.status.ended:
+                self.kills += in_a_fork(lambda: self._work(run.id))
+                if (refusal := self._subject.folder / "refusal").exists():
+                    raise InvalidInput(refusal.read_text())
+                run.refresh()
+            return (
+                {"error": str(run.error)}
+                if run.error
+                else {"output": run.output, "messages": comparable(run.messages())}
+            )
+
+    def _work(self, run_id: str) -> None:
+        subject, client = self._subject, Client(self._settings)
+        stepper = Stepper(subject.agents.values(), self._settings, capabilities=[Replay(subject.folder, self._trial)])
+        if self._crash != "never":
+            turns.save = self._dying(turns.save)
+        try:
+            while not (run := client.get(run_id)).status.ended:
+                if stepper.step():
+                    self._answer_all(client)
+                    if self._fresh:
+                        return
+                elif not self._answer_all(client):
+                    raise InvalidInput(f"The run cannot go on. {run.reason} Are all its children's agents in `agents`?")
+        except InvalidInput as error:
+            (subject.folder / "refusal").write_text(str(error))
+
+    def _dying(self, save: Any) -> Any:
+        """Each write is fatal once, except where it would leave an unsafe call in doubt."""
+
+        def die_at(database: Any, claim: turns.Claim, number: int, changes: turns.Changes) -> None:
+            what = (claim.id, claim.step, changes.turns, sorted(changes.records) if changes.turns is None else None)
+            marks = [self._settings.home / digest(ascii((what, state))) for state in ("", "started")]
+            if intent := any('"starts":' in body for body in changes.records.values()):
+                marks[1].touch()
+            spared = intent or marks[0].exists() or changes.drafting or (self._crash == "before" and marks[1].exists())
+            if spared or self._crash == "after":
+                save(database, claim, number, changes)
+            if not spared:
+                marks[0].touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        return die_at
+
+    def _answer_all(self, client: Client) -> bool:
+        """Approve, supply, and let all time pass at once."""
+        runs = [run for status in (Status.WAITING, Status.BLOCKED) for run in client.list(status=status, limit=10_000)]
+        asked = [
+            (run, each)
+            for run in runs
+            for each in run.waiting_for
+            if each.run_id == run.id and each.kind not in ("child", "budget")
+        ]
+        for run, request in asked:
+            self._answer(client, run, request)
+        return bool(asked)
+
+    def _answer(self, client: Client, run: Run, request: Request) -> None:
+        if request.kind in ("approval", "unsafe_call"):
+            run.approve(request=request.id)
+        elif request.kind == "external":
+            run.supply(self._subject.supplied(request.model_dump()["tool"]), request=request.id)
+        else:
+            with client._database.transaction() as connection, locked(connection, run.id) as row:
+                requests.answer(row, request.model_dump(), "timeout")
