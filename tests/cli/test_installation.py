@@ -61,6 +61,6 @@ def test_the_declared_dependencies_cover_all_that_a_worker_imports():
     owners = metadata.packages_distributions()
     absent = [module for module, names in owners.items() if not needed & set(map(canonicalize_name, names))]
 
-    hide = f"import sys; sys.modules.update(dict.fromkeys(set({absent}) - set(sys.modules)))"
+    hide = f"import sys; sys.modules.update(dict.fromkeys(set({absent}) - set(sys.modules) - sys.stdlib_module_names))"
     run(sys.executable, "-c", f"{hide}; import turnkeeper_ops.cli.foreground, turnkeeper_ops.doctor, alembic, psycopg")
     assert "pytest" in absent

@@ -146,7 +146,7 @@ def test_retry_and_cancel_work_in_bulk_by_filter(client, stepper, probe):
         return client.start("scripted", script([call("a", "fail", unless="mended")]), **options)
 
     ours, theirs = [failing(labels={"batch": "7"}) for _ in range(3)], failing(labels={"batch": "8"})
-    refused = client.start("scripted", script([model(status=401)]), labels={"batch": "7"})
+    refused = client.start("scripted", script([model(status=401)], name="r"), labels={"batch": "7"})
     stepper.run()
     probe.open("mended")
 

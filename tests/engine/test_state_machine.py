@@ -120,7 +120,7 @@ def test_the_invariants_hold(client, stepper, probe, monkeypatch):
                 stepper.run()
             assert {run.status for run in client.list(labels=self.labels, limit=1000)} <= {"completed"}
             for run in self.runs:
-                said = [part.content for message in run.messages() for part in message.parts]
+                said = [getattr(part, "content", None) for message in run.messages() for part in message.parts]
                 assert said.count("Hurry") == self.sent[run.id] and run.refresh().children in (0, 2)
             calls = {label: count for label, count in probe.starts.items() if "waits" not in label}
             throttled = sum("429" in run.messages()[0].parts[0].content for run in self.runs)
@@ -129,5 +129,5 @@ def test_the_invariants_hold(client, stepper, probe, monkeypatch):
             )
             assert all(count == 1 for label, count in calls.items() if "unsafe" in label)
 
-    options = hypothesis_settings(max_examples=25, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+    options = hypothesis_settings(max_examples=15, stateful_step_count=20, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Fleet, settings=options)

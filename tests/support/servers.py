@@ -5,7 +5,6 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-import uuid
 from pathlib import Path
 
 import psycopg
@@ -68,8 +67,12 @@ class Postgres(Server):
         self.execute("SELECT 1")
 
     def new_database(self):
-        self.execute(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
-        return self.url(name)
+        """Emptying one database is quicker than making another, and leaves a restart less to recover."""
+        self.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'turnkeeper';"
+            "DROP SCHEMA public CASCADE; CREATE SCHEMA public"
+        )
+        return self.url()
 
     def crash(self):
         self.stop("SIGQUIT")  # An immediate shutdown: the next start has to recover from the log.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -86,6 +87,12 @@ _CLAIM = (
     .values(status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now())
     .returning(*_CLAIMED)
 )
+_CLAIM_AT_ONCE = f"""
+UPDATE turnkeeper_runs SET status = 'running', epoch = epoch + 1, worker = $3, published_at = statement_timestamp()
+WHERE id = $1::uuid AND epoch = $2::integer AND status = 'queued'
+RETURNING json_build_object({", ".join(f"'{name}', {name}" for name in Claim._fields)})
+"""
+_JSON = ("checkpoint", "waiting_for")
 _HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
 
 # The usual write of a turn, as one statement: one round trip, and no open transaction for a frozen worker
@@ -93,38 +100,40 @@ _HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.
 _WRITE = f"""
 WITH run AS (
     UPDATE turnkeeper_runs SET
-        writes = %(number)s, seq = seq + cardinality(%(types)b::text[]), updated_at = statement_timestamp(),
-        checkpoint = coalesce(%(checkpoint)s, checkpoint), usage = coalesce(%(usage)s, usage),
-        turns = coalesce(%(turns)s::integer, turns), seconds = seconds + %(seconds)s::float,
-        drafting = coalesce(%(drafting)s::boolean, drafting) {{also}}
-    WHERE id = %(id)s::uuid AND epoch = %(epoch)s AND status = 'running' AND writes < %(number)s {{only_if}}
-    RETURNING id, seq - cardinality(%(types)b::text[]) AS last_seq, watched, published_at
+        writes = $3, seq = seq + json_array_length($4), updated_at = statement_timestamp(),
+        checkpoint = coalesce($5, checkpoint), usage = coalesce($6, usage), turns = coalesce($7::integer, turns),
+        seconds = seconds + $8::float, drafting = coalesce($9::boolean, drafting) {{also}}
+    WHERE id = $1::uuid AND epoch = $2::integer AND status = 'running' AND writes < $3::integer {{only_if}}
+    RETURNING id, seq - json_array_length($4::json) AS last_seq, watched, published_at
 ), written AS (
-    INSERT INTO turnkeeper_records (run_id, name, body)
-    SELECT id, name, body FROM run, unnest(%(names)b::text[], %(bodies)b::text[]) AS new (name, body)
+    INSERT INTO turnkeeper_records (run_id, name, body) SELECT id, key, value FROM run, json_each_text($10::json)
     ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body
-), dropped AS (
-    DELETE FROM turnkeeper_records
-    WHERE run_id = (SELECT id FROM run) AND name = ANY (%(drop)b::text[]) AND cardinality(%(drop)b::text[]) > 0
 ), logged AS (
     INSERT INTO turnkeeper_events (run_id, seq, type, at, data)
-    SELECT id, last_seq + place, type, statement_timestamp(), data
-    FROM run, unnest(%(types)b::text[], %(data)b::text[]) WITH ORDINALITY AS new (type, data, place)
-)
+    SELECT id, last_seq + place, event ->> 0, statement_timestamp(), event ->> 1
+    FROM run, json_array_elements($4) WITH ORDINALITY AS new (event, place)
+) {{more}}
 SELECT published_at IS NOT NULL, CASE WHEN watched THEN pg_notify('{notifications.RUNS}', id::text) END FROM run
 """
-_SAVE = _WRITE.format(also="", only_if="")
+_SAVE = _WRITE.format(also="", only_if="", more="")
 _ADVANCE = _WRITE.format(
     also=""", status = 'queued', step = step + 1, retries = 0, deaths = 0, crashes = 0, waiting_for = '[]',
         due_at = statement_timestamp(),
-        published_at = CASE WHEN %(publish)s AND NOT limited THEN statement_timestamp() END""",
+        published_at = CASE WHEN $11 AND NOT limited THEN statement_timestamp() END""",
     only_if="AND NOT (cancel_requested OR pause_requested)",
+    more=""", dropped AS (
+        DELETE FROM turnkeeper_records
+        WHERE run_id = (SELECT id FROM run) AND name = ANY (ARRAY(SELECT json_array_elements_text($12::json)))
+    )""",
 )
 
 
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     """Take the run, unless the ticket is stale."""
-    with database.one_write() as connection:
+    if not database.embedded:
+        found = database.fetch_one(_CLAIM_AT_ONCE, ticket.run_id, ticket.epoch, worker)
+        return Claim(**found[0] | {name: json.loads(found[0][name] or "null") for name in _JSON}) if found else None
+    with database.transaction() as connection:
         row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
     return Claim(*row) if row else None
 
@@ -170,7 +179,7 @@ def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun
 
 def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
     """Store progress in the middle of a turn."""
-    if _write_at_once(database, _SAVE, claim, number, changes) is None:
+    if changes.drop or _write_at_once(database, _SAVE, claim, number, changes) is None:
         with writing(database, claim, number) as run:
             if run:
                 apply(run, claim, changes)
@@ -184,7 +193,7 @@ def reserve(database: Database, claim: Claim) -> bool:
 
 def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
     """End the turn and queue the next. Returns whether to publish it, or None if `writing` has to decide."""
-    return _write_at_once(database, _ADVANCE, claim, number, changes, publish=publish)
+    return _write_at_once(database, _ADVANCE, claim, number, changes, publish, dumps(changes.drop))
 
 
 def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
@@ -210,25 +219,13 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
 
 
 def _write_at_once(
-    database: Database, statement: str, claim: Claim, number: int, changes: Changes, **more: Any
+    database: Database, statement: str, claim: Claim, number: int, changes: Changes, *more: Any
 ) -> bool | None:
     rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
     if database.embedded or rolls_up or changes.children or changes.requests or changes.closes:
         return None
-    values = {
-        "id": claim.id,
-        "epoch": claim.epoch,
-        "number": number,
-        "checkpoint": None if changes.checkpoint is None else dumps(changes.checkpoint),
-        "usage": None if changes.usage is None else dumps(changes.usage),
-        "turns": changes.turns,
-        "seconds": changes.seconds,
-        "drafting": changes.drafting,
-        "names": list(changes.records),
-        "bodies": list(changes.records.values()),
-        "drop": changes.drop,
-        "types": [type for type, _ in changes.events],
-        "data": [dumps(data) for _, data in changes.events],
-    }
-    with database.connect() as connection:
-        return connection.exec_driver_sql(statement, values | more).scalar()
+    events = dumps([(type, dumps(data)) for type, data in changes.events])
+    checkpoint, usage = (None if value is None else dumps(value) for value in (changes.checkpoint, changes.usage))
+    columns = (checkpoint, usage, changes.turns, changes.seconds, changes.drafting)
+    row = database.fetch_one(statement, claim.id, claim.epoch, number, events, *columns, dumps(changes.records), *more)
+    return row[0] if row else None

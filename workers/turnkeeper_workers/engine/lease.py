@@ -83,7 +83,8 @@ class Leases:
         finally:
             del self._held[turn]
             if acquired and lease.lock:
-                lease.lock.release()
+                # A lock is named for its epoch. Once that is claimed, nobody waits for it, and it may just expire.
+                lease.lock.release(urgent=not lease.claimed)
 
     def renew_once(self) -> None:
         for lease in list(self._held.values()):

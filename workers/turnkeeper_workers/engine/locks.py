@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -31,7 +31,7 @@ class Lock(Protocol):
 
     def acquire(self) -> bool: ...
 
-    def release(self) -> None: ...
+    def release(self, urgent: bool = True) -> None: ...
 
 
 class Locks(Protocol):
@@ -77,12 +77,10 @@ class RedisLock:
         except LockError:
             return False
 
-    def release(self) -> None:
-        try:
-            with _reaching_redis():
+    def release(self, urgent: bool = True) -> None:
+        if urgent:
+            with suppress(LockError, LocksUnavailable), _reaching_redis():
                 self._lock.release()
-        except (LockError, LocksUnavailable):
-            pass  # It expires.
 
 
 class RedisLocks:
@@ -155,7 +153,7 @@ class FileLock:
     def renew(self) -> bool:
         return True
 
-    def release(self) -> None:
+    def release(self, urgent: bool = True) -> None:
         self._path.unlink(missing_ok=True)
         self._lock.release()
 

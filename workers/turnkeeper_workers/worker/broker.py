@@ -59,7 +59,9 @@ class CeleryBroker:
     def _send(self, producer: Producer, ticket: Ticket) -> None:
         arguments = {"name": ticket.name, "run_id": ticket.run_id, "step": ticket.step, "epoch": ticket.epoch}
         amqp = self._app.amqp
-        message = amqp.create_task_message(str(uuid.uuid4()), TURN_TASK, (), arguments, ignore_result=True)
+        message = amqp.create_task_message(
+            str(uuid.uuid4()), TURN_TASK, (), arguments, ignore_result=True, argsrepr="()", kwargsrepr=repr(arguments)
+        )
         amqp.send_task_message(
             producer, TURN_TASK, message, queue=queue_named(ticket.queue), declare=[], retry=False, headers={}
         )

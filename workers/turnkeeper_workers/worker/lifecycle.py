@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import threading
 import time
@@ -42,6 +43,8 @@ def attach(app: Celery, service: Service) -> None:
                 signals.worker_shutting_down.connect(self.drain, weak=False)
 
         def start(self, worker: Any) -> None:
+            if app.main == "turnkeeper":  # A host app's interpreter is not ours to tune.
+                _collect_garbage_less_often()
             service.serve(self.queues, worker.concurrency, Deafness(worker).notice)
             log.info("Turnkeeper worker %s runs: %s", service.id, ", ".join(service.agents))
 
@@ -89,3 +92,10 @@ def _check(service: Service) -> None:
         log.warning("%s. The worker starts, and waits for it.", error)
     except TurnkeeperError as error:
         raise SystemExit(f"Turnkeeper cannot start: {error}") from None
+
+
+def _collect_garbage_less_often() -> None:
+    """At Python's defaults, the collector spends a tenth of a turn's CPU on objects that are there to stay."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
