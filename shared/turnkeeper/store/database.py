@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -71,32 +71,13 @@ class Database:
         """For a single statement that writes. PostgreSQL is spared the round trips of BEGIN and COMMIT."""
         return self.transaction() if self.embedded else self.connect()
 
-    def fetch_one(self, statement: str, *values: Any) -> Any:
-        """For the few statements of a turn on PostgreSQL, which through SQLAlchemy would take twice the CPU."""
-        import psycopg
-
-        self.check_schema()
-        with self._translating_errors():
-            try:
-                with closing(self.engine.raw_connection()) as pooled:
-                    driver: Any = pooled.driver_connection
-                    try:
-                        if (cursor := pooled.info.get(statement)) is None:
-                            cursor = pooled.info[statement] = psycopg.RawCursor(driver)
-                        return cursor.execute(statement, values).fetchone()
-                    finally:
-                        if driver.closed:
-                            pooled.invalidate()
-            except psycopg.Error as error:
-                raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None
-
     @contextmanager
     def unchecked(self) -> Iterator[sa.Connection]:
-        with self._translating_errors(), self._turnstile, self.engine.connect() as connection:
+        with self.translating_errors(), self._turnstile, self.engine.connect() as connection:
             yield connection
 
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:

@@ -14,7 +14,7 @@ from turnkeeper.encoding import dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
-from turnkeeper.store import budgets, inbox, notifications, records, requests, trees
+from turnkeeper.store import budgets, inbox, notifications, prepared, records, requests, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.events import NewEvent
@@ -87,12 +87,12 @@ _CLAIM = (
     .values(status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now())
     .returning(*_CLAIMED)
 )
+_PAIRS = ", ".join(f"'{name}', {name}" + "::json" * (name in ("checkpoint", "waiting_for")) for name in Claim._fields)
 _CLAIM_AT_ONCE = f"""
 UPDATE turnkeeper_runs SET status = 'running', epoch = epoch + 1, worker = $3, published_at = statement_timestamp()
 WHERE id = $1::uuid AND epoch = $2::integer AND status = 'queued'
-RETURNING json_build_object({", ".join(f"'{name}', {name}" for name in Claim._fields)})
+RETURNING json_build_object({_PAIRS})
 """
-_JSON = ("checkpoint", "waiting_for")
 _HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
 
 # The usual write of a turn, as one statement: one round trip, and no open transaction for a frozen worker
@@ -131,8 +131,8 @@ _ADVANCE = _WRITE.format(
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     """Take the run, unless the ticket is stale."""
     if not database.embedded:
-        found = database.fetch_one(_CLAIM_AT_ONCE, ticket.run_id, ticket.epoch, worker)
-        return Claim(**found[0] | {name: json.loads(found[0][name] or "null") for name in _JSON}) if found else None
+        found = prepared.first_value(database, "claim", _CLAIM_AT_ONCE, ticket.run_id, ticket.epoch, worker)
+        return Claim(**json.loads(found)) if found else None
     with database.transaction() as connection:
         row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
     return Claim(*row) if row else None
@@ -227,5 +227,7 @@ def _write_at_once(
     events = dumps([(type, dumps(data)) for type, data in changes.events])
     checkpoint, usage = (None if value is None else dumps(value) for value in (changes.checkpoint, changes.usage))
     columns = (checkpoint, usage, changes.turns, changes.seconds, changes.drafting)
-    row = database.fetch_one(statement, claim.id, claim.epoch, number, events, *columns, dumps(changes.records), *more)
-    return row[0] if row else None
+    name = "save" if statement is _SAVE else "advance"
+    values = (claim.id, claim.epoch, number, events, *columns, dumps(changes.records), *more)
+    published = prepared.first_value(database, name, statement, *values)
+    return None if published is None else published == b"t"
