@@ -117,8 +117,16 @@ class AsyncClient:
     async def supply(self, run_id: str, result: Any, *, request: str | None = None, by: str | None = None) -> AsyncRun:
         return await self._run(self._sync.supply, run_id, result, request=request, by=by)
 
-    async def send(self, run_id: str, text: str | None = None, *, end: bool = False, by: str | None = None) -> AsyncRun:
-        return await self._run(self._sync.send, run_id, text, end=end, by=by)
+    async def send(
+        self,
+        run_id: str,
+        text: str | None = None,
+        *,
+        end: bool = False,
+        request: str | None = None,
+        by: str | None = None,
+    ) -> AsyncRun:
+        return await self._run(self._sync.send, run_id, text, end=end, request=request, by=by)
 
     async def follow_up(
         self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None

@@ -184,11 +184,19 @@ class Client:
         """Give the result of a call that was made outside the run."""
         return self._answer(run_id, request, "supplied", by, result=checked(result, "The result"))
 
-    def send(self, run_id: str, text: str | None = None, *, end: bool = False, by: str | None = None) -> Run:
+    def send(
+        self,
+        run_id: str,
+        text: str | None = None,
+        *,
+        end: bool = False,
+        request: str | None = None,
+        by: str | None = None,
+    ) -> Run:
         """Steer the run at its next turn, or answer its wait for a message. `end` makes this a chat's last message."""
         if not (_text(text, "The message") or end):
             raise InvalidInput("The message is empty. Give a text, or `end` to end a chat.")
-        return self._control(run_id, lambda run: controls.send(run, text or None, end, _who(by)))
+        return self._control(run_id, lambda run: controls.send(run, text or None, end, _who(by), request))
 
     def follow_up(self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None) -> Run:
         """Continue a completed run's conversation, as a new run."""

@@ -64,8 +64,10 @@ class Run(RunInfo):
     def supply(self, result: Any, *, request: str | None = None, by: str | None = None) -> Self:
         return self._become(self._client.supply(self.id, result, request=request, by=by))
 
-    def send(self, text: str | None = None, *, end: bool = False, by: str | None = None) -> Self:
-        return self._become(self._client.send(self.id, text, end=end, by=by))
+    def send(
+        self, text: str | None = None, *, end: bool = False, request: str | None = None, by: str | None = None
+    ) -> Self:
+        return self._become(self._client.send(self.id, text, end=end, request=request, by=by))
 
     def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> Run:
         return self._client.follow_up(self.id, prompt, model=model, key=key)
@@ -119,8 +121,10 @@ class AsyncRun(RunInfo):
     async def supply(self, result: Any, *, request: str | None = None, by: str | None = None) -> Self:
         return self._become(await self._client.supply(self.id, result, request=request, by=by))
 
-    async def send(self, text: str | None = None, *, end: bool = False, by: str | None = None) -> Self:
-        return self._become(await self._client.send(self.id, text, end=end, by=by))
+    async def send(
+        self, text: str | None = None, *, end: bool = False, request: str | None = None, by: str | None = None
+    ) -> Self:
+        return self._become(await self._client.send(self.id, text, end=end, request=request, by=by))
 
     async def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> AsyncRun:
         return await self._client.follow_up(self.id, prompt, model=model, key=key)

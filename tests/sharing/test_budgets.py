@@ -57,6 +57,15 @@ def test_children_in_parallel_cannot_overdraw_the_turns_of_the_tree(client, step
     assert (run.result(0), run.usage.requests, run.budget) == ("done", 6, None)
 
 
+def test_a_parent_that_was_paused_still_shows_that_its_budget_holds_a_child(client, stepper):
+    run = client.start("scripted", script([call("p", "delegate", prompts=[script()])]), budget={"turns": 1})
+    stepper.step()
+    run.pause()
+    stepper.run()
+
+    assert run.resume().status == "blocked"
+
+
 def priced(client, make_stepper, usage, model_name="gpt-4o", **options):
     status, headers, body = completion({"role": "assistant", "content": "hello"})
     with serving(lambda request: (status, headers, body | {"model": model_name, "usage": usage})) as url:

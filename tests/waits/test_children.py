@@ -4,6 +4,8 @@ import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+import sqlalchemy as sa
 from pydantic import BaseModel
 from pydantic_ai import Agent, RunContext
 
@@ -11,7 +13,10 @@ from support.scripted import agent, call, model, script
 from support.stepping import agent_calling, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import Settings
+from turnkeeper.store.columns import now
+from turnkeeper.store.tables import runs
 from turnkeeper_workers import AgentConfig, run_child, sleep
+from turnkeeper_workers.agent import scope
 from turnkeeper_workers.engine import turn
 from turnkeeper_workers.testing.stepper import Stepper
 
@@ -210,3 +215,98 @@ def test_two_hundred_children_that_end_together_wake_their_parent(client, steppe
 
     assert (results(run), run.refresh().usage.requests) == ([["done"] * 200], 202)
     assert event_types(run).count("request.answered") == 200
+
+
+ECHO = Agent("test", name="echo", deps_type=str)
+ECHO.output_validator(lambda ctx, output: ctx.deps)
+
+
+async def echoed(text):
+    return text, (await run_child(ECHO, "Go", deps=text)).output
+
+
+async def in_shuffled_tasks():
+    return dict(await asyncio.gather(*map(echoed, random.sample("abcdef", 6))))
+
+
+async def as_they_complete():
+    return dict([await each for each in asyncio.as_completed([*map(echoed, "abcdef")])])
+
+
+async def by_a_pool_of_tasks():
+    left, found = list("abcdef"), {}
+
+    async def take():
+        while left:
+            found.update([await echoed(left.pop())])
+
+    await asyncio.gather(take(), take(), take())
+    return found
+
+
+async def two_at_a_time():
+    places = asyncio.Semaphore(2)
+
+    async def bounded(text):
+        async with places:
+            return await echoed(text)
+
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(bounded(text)) for text in "abcdef"]
+    return dict(task.result() for task in tasks)
+
+
+async def with_prompts_that_change():
+    async def one(text):
+        return text, (await run_child(ECHO, f"It is {random.random()}", deps=text)).output
+
+    return dict(await asyncio.gather(*map(one, "abcdef")))
+
+
+@pytest.mark.parametrize(
+    "tool", [in_shuffled_tasks, as_they_complete, by_a_pool_of_tasks, two_at_a_time, with_prompts_that_change]
+)
+def test_however_a_tool_fans_out_each_call_gets_its_own_child_once(client, make_stepper, monkeypatch, tool):
+    monkeypatch.setattr(scope, "_SIDE_WORK_SECONDS", 3600)  # It has to see that the tool is at rest.
+    run = client.start("agent", "Go")
+    finish(make_stepper(agent_calling(tool), ECHO))
+
+    assert (results(run), run.refresh().children) == ([{text: text for text in "abcdef"}], 6)
+
+
+def test_work_beside_a_wait_is_not_cut_off(client, make_stepper):
+    log = []
+
+    async def both():
+        child = asyncio.create_task(echoed("a"))
+        log.append("began")
+        await asyncio.sleep(0.1)
+        log.append("ended")
+        return await child
+
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(both), ECHO).run()
+
+    assert run.result(0) and log == ["began", "ended"] * 2
+
+
+def test_retry_does_not_revive_what_a_completed_child_had_given_up_on(client, stepper):
+    middle = parent_of(STUCK, options={"timeout": 60})
+    run = client.start(
+        "scripted", script([call("p", "delegate", prompts=[middle])], [call("f", "fail", unless="never")])
+    )
+    finish(stepper)
+
+    run.retry()
+
+    assert sorted(each.status for each in client.list()) == ["cancelled", "completed", "queued"]
+
+
+def test_a_child_that_has_long_been_queued_outlasts_a_deploy_of_its_workers(client, stepper):
+    run = client.start("scripted", parent_of("Go", to="being deployed"))
+    stepper.run()
+    with stepper.database.transaction() as connection:
+        connection.execute(sa.update(runs).where(runs.c.parent_id == run.id).values(due_at=now(-86400)))
+    stepper.run()
+
+    assert client.list(parent_id=run.id)[0].status == "queued"

@@ -4,7 +4,7 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pydantic_ai import Tool
+from pydantic_ai import CallDeferred, Tool
 
 from support.scripted import call, script
 from support.stepping import agent_calling, in_background, make_due
@@ -143,3 +143,22 @@ def test_an_agent_with_an_output_validator_can_wait_too(client, make_stepper):
     stepper.run()
 
     assert run.result(0) == "PAID"
+
+
+def test_a_call_can_be_approved_and_then_made_outside(client, make_stepper):
+    def order(item: str = "tea"):
+        raise CallDeferred
+
+    stepper, run = make_stepper(agent_calling(Tool(order, requires_approval=True))), client.start("agent", "Go")
+    stepper.run()
+    run.approve(args={"item": "coffee"})
+    stepper.run()
+    assert [(request.kind, request.args) for request in run.refresh().waiting_for] == [("external", {"item": "coffee"})]
+    run.supply("delivered")
+    stepper.run()
+
+    assert run.result(0) == "delivered"
+    assert [event.data.get("args") for event in run.events() if event.type == "request.answered"] == [
+        '{"item":"coffee"}',
+        None,
+    ]

@@ -1,16 +1,18 @@
 """Sleeps, delays, deadlines, messages and conversations."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic_ai import Agent
 
 from support.scripted import call, model, script
-from support.stepping import in_background, make_due
+from support.stepping import agent_calling, in_background, make_due
 from support.waiting import event_types, results, until
-from turnkeeper import RunFailed, WrongStatus
+from turnkeeper import InvalidInput, RunFailed, WrongStatus
 from turnkeeper.store import turns
 from turnkeeper.store.transitions import locked
+from turnkeeper_workers import receive, sleep
 
 
 def heard(probe):
@@ -152,3 +154,46 @@ def test_a_message_does_not_disturb_an_agent_with_structured_output(client, make
         "Go",
         "Also this",
     ]
+
+
+def test_a_tool_can_race_two_waits_and_go_on_with_the_winner(client, make_stepper):
+    async def race():
+        nap, ear = asyncio.create_task(sleep(60)), asyncio.create_task(receive())
+        await asyncio.wait([nap, ear], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.sleep(0.05)
+        return "nap" if nap.done() else "ear"
+
+    stepper, run = make_stepper(agent_calling(race)), client.start("agent", "Go")
+    stepper.run()
+    make_due(stepper)
+    stepper.run()
+
+    assert run.result(0) == "nap"
+
+
+def test_a_message_answers_the_request_that_it_names(client, stepper):
+    run = client.start("scripted", script([call("A?", "listen"), call("B?", "listen")]))
+    stepper.run()
+    a, b = sorted(run.refresh().waiting_for, key=lambda request: request.prompt)
+    with pytest.raises(InvalidInput, match="name one"):
+        run.send("Which?")
+
+    run.send("For B", request=b.id)
+    stepper.run()
+    assert run.refresh().waiting_for == [a]
+    run.send(end=True)
+    stepper.run()
+
+    assert results(run) == [None, "For B"]
+
+
+def test_a_fork_of_a_chat_replaces_the_message_after_that_answer(client, stepper, probe):
+    chat = client.start("scripted", script(), chat=True)
+    stepper.run()
+    chat.send("Two")
+    stepper.run()
+
+    for turn, expected in ((1, ["Other"]), (2, ["Two", "Other"])):
+        chat.fork(turn, "Other")
+        stepper.run()
+        assert heard(probe) == expected

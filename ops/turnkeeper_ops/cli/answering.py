@@ -53,8 +53,9 @@ def send(
     end: Annotated[
         bool, typer.Option("--end", help="End the chat, after answering this message if there is one.")
     ] = False,
+    request: options.RequestId = None,
     by: options.By = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Steer a run at its next turn, or answer one that waits for a message."""
-    output.write_status(Client().send(run_id, options.read_input(text), end=end, by=by), as_json)
+    output.write_status(Client().send(run_id, options.read_input(text), end=end, request=request, by=by), as_json)

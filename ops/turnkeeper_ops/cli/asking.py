@@ -30,7 +30,7 @@ def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
         if request.kind == "message":
             output.say(output.as_text(details.get("prompt") or "The agent waits for a message."))
             text = line(">")
-            run._client.send(request.run_id, text, end=text is None)
+            run.send(text, end=text is None, request=request.id)
             return
         output.say(f"{details['tool']} {output.as_text(details['args'])}")
         if request.kind == "external":

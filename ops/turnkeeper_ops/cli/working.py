@@ -99,6 +99,10 @@ def run(
         service = running.service_for(loaded.with_neighbours(), [source], settings, private=True)
         signalled = Foreground(started, service, cancel_on_exit).attend()
     code = output.write_ending(started, as_json)
+    if started.status.ended and started.children:
+        left = [each.id for each in client.list(parent_id=started.id, limit=1000) if not each.status.ended]
+        if left:
+            output.say(f"{len(left)} children that it spun off need a worker: turnkeeper worker {shlex.quote(source)}")
     if not started.status.ended:
         program = sys.argv[0] if os.access(sys.argv[0], os.X_OK) else "turnkeeper"
         output.say(f"To continue it: {shlex.join([program, 'run', source, '--resume', started.id])}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import Status
-from turnkeeper.store import requests, runs, tables, trees
+from turnkeeper.store import budgets, requests, runs, tables, trees
 from turnkeeper.store.transitions import HOLDS, LockedRun
 
 _ANSWERED_BY = {
@@ -34,6 +34,7 @@ def resume(run: LockedRun) -> None:
         due_at = run.due_at
         run.park(run.reason)
         run.set(due_at=due_at)
+        budgets.block_if_descendants_are(run)
     elif run.status in (Status.PAUSED, Status.BLOCKED):
         run.set(deaths=0 if run.status == Status.BLOCKED else run.deaths)
         run.enqueue()
@@ -56,28 +57,40 @@ def retry(run: LockedRun) -> None:
         each.emit("run.retried")
 
 
-def send(run: LockedRun, text: str | None, end: bool, by: str) -> None:
-    """The run takes the message at its next turn, or at once if it waits for one."""
+def send(run: LockedRun, text: str | None, end: bool, by: str, request_id: str | None) -> None:
+    """The run takes the message at its next turn, or at once if it waits for one. A request may be a descendant's."""
+    if request_id:
+        owners = [each for each in _asking(run) if request_id in [one["id"] for one in each.requests("message")]]
+        if not owners:
+            raise WrongStatus(f"Run {run.id} has no open request {request_id!r:.80} for a message.")
+        [run] = owners
     if run.status.ended or run.cancel_requested:
         advice = "Continue it with `follow-up`." if run.status == Status.COMPLETED else "It takes no messages."
         raise WrongStatus(f"Run {run.id} is {'being stopped' if run.cancel_requested else run.status}. {advice}")
     requests.expire(run)
-    run.post("message", text=text, end=end, by=by)
+    waiting = [request for request in run.requests("message") if request_id in (None, request["id"])]
+    if len(waiting) > 1:
+        listed = ", ".join(f"{request['id']} ({request['prompt']!r:.60})" for request in waiting)
+        raise InvalidInput(f"Run {run.id} waits for {len(waiting)} messages, so name one with --request: {listed}.")
+    run.post("message", text=text, end=end, by=by, request=waiting[0]["id"] if waiting else None)
     run.emit("message.received", by=by)
-    if waiting := run.requests("message"):
+    if waiting:
         # Closing the request here is what keeps its time-out from answering it too.
-        run.close(waiting[0])
+        run.close(*waiting)
         run.emit("request.answered", request=waiting[0]["id"], decision="sent", by=by)
         run.wake()
 
 
+def _asking(run: LockedRun) -> list[LockedRun]:
+    rows = runs.descendants(run.connection, run.id, tables.runs.c.waiting_for) if run.children else []
+    return [run, *(run.relative(row.id) for row in rows if row.waiting_for)]
+
+
 def answer(run: LockedRun, request_id: str | None, decision: str, by: str, **details: Any) -> None:
     """Answer a request of the run's or of a descendant's. One whose time has passed has timed out, noticed or not."""
-    rows = runs.descendants(run.connection, run.id, tables.runs.c.waiting_for) if run.children else []
-    tree = [run, *(run.relative(row.id) for row in rows if row.waiting_for)]
     pending = [
         (each, request)
-        for each in tree
+        for each in _asking(run)
         for request in each.requests("approval", "external", "unsafe_call")
         if not (each.cancel_requested or requests.is_due(request, each.now))
     ]

@@ -167,9 +167,17 @@ def enforce_deadlines(database: Database) -> None:
                 trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
 
 
-def fail_orphans(database: Database, served: Collection[str], older_than: float) -> None:
-    """A parent must not wait for ever on a child whose agent no worker has."""
-    stranded = (QUEUED_CHILD, runs.c.due_at <= now(-older_than), runs.c.queue.not_in(served))
+def fail_orphans(database: Database, served: Collection[str], older_than: float, only: str | None) -> None:
+    """A parent that has a worker must not wait for ever on a child that has none."""
+    parents = runs.alias()
+    parent_is_served = sa.exists().where(parents.c.id == runs.c.parent_id, parents.c.queue.in_(served))
+    stranded = (
+        QUEUED_CHILD,
+        runs.c.due_at <= now(-older_than),
+        runs.c.queue.not_in(served),
+        parent_is_served,
+        _within(only),
+    )
     with database.connect() as connection:
         orphans = connection.scalars(sa.select(runs.c.id).where(*stranded).limit(_BATCH)).all()
     for run_id in orphans:

@@ -28,6 +28,8 @@ def fork(
     read = partial(records.read, connection, run_id)
     names = [transcript.turn_name(number) for number in range(min(kept, original.turns) + 1)]
     checkpoints = read(names) if kept > 0 else {}
+    if kept == original.turns and any(_is_a_chats(each.model_dump(), run_id) for each in original.waiting_for):
+        checkpoints[names[-1]] = dumps(runs.checkpoint(connection, run_id))
     if kept and transcript.turn_name(kept) not in checkpoints:
         finished = original.turns - (not read([transcript.turn_name(original.turns)]) and original.turns > 0)
         raise InvalidInput(f"Run {run_id} has no finished turn {kept}. Pick one from 0 (its start) to {finished}.")
@@ -35,12 +37,23 @@ def fork(
     if kept == 0:
         return _created(connection, _with_input(new, prompt=starts.prompt_data(prompt)), run_id, kept)
     checkpoint = json.loads(checkpoints[transcript.turn_name(kept)])
+    if prompt is not None and json.loads(new.records["input"]).get("chat") and _only_a_message(checkpoint, read):
+        del checkpoint["request"]  # The prompt takes the place of what was sent after that answer.
     if "request" not in checkpoint:
         return _created(connection, _after_the_end(new, checkpoint, read, prompt), run_id, kept, turns=0)
     if prompt is not None and not isinstance(prompt, str):
         raise InvalidInput("A prompt in the middle of a run is a message to it, so it must be a string.")
     new.records.update(checkpoints | _needed(checkpoints, checkpoint, read))
     return _created(connection, new, run_id, kept, prompt, turns=kept, checkpoint=checkpoint)
+
+
+def _is_a_chats(request: dict[str, Any], run_id: str) -> bool:
+    return request["kind"] == "message" and request["run_id"] == run_id and "tool" not in request
+
+
+def _only_a_message(checkpoint: dict[str, Any], read: transcript.Read) -> bool:
+    pending = transcript.unpack([checkpoint["request"]], read)[0]["parts"] if "request" in checkpoint else []
+    return {part["part_kind"] for part in pending} == {"user-prompt"}
 
 
 def _copy(
@@ -79,6 +92,8 @@ def _after_the_end(new: starts.NewRun, checkpoint: Any, read: transcript.Read, p
     if prompt is None:
         raise InvalidInput("The run had its answer at that turn, so going on from there needs a prompt.")
     history, state = transcript.read_all(checkpoint, read), checkpoint.get("state")
+    if any(part["part_kind"] == "tool-call" for part in history[-1]["parts"]):
+        raise InvalidInput("That answer is a tool call, whose result is stored once the chat goes on. Fork it then.")
     state = json.loads(read([state])[state]) if isinstance(state, str) else state
     new = _with_input(new, prompt=starts.prompt_data(prompt), history=len(history), state=state)
     return replace(new, records=new.records | {"history": dumps(history)})

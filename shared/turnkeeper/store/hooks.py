@@ -51,7 +51,8 @@ def register(connection: sa.Connection, tasks_by_queue: Mapping[str, Mapping[str
 
 
 def call(connection: sa.Connection, run_id: str, seq: int, queue: str, occasion: str, status: str) -> bool:
-    values = {"run": run_id, "last_seq": seq, "run_status": status, "run_queue": queue, "hook": occasion}
+    shown = occasion if occasion == "waiting" else status  # A request is opened just before its run parks.
+    values = {"run": run_id, "last_seq": seq, "run_status": shown, "run_queue": queue, "hook": occasion}
     return connection.execute(_CALL, values).first() is not None
 
 

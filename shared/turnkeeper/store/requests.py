@@ -5,7 +5,9 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import Any
 
+from turnkeeper.encoding import dumps
 from turnkeeper.model import FOR_A_PERSON, Status
+from turnkeeper.redaction import excerpt
 from turnkeeper.store.transitions import HOLDS, LockedRun
 
 Request = dict[str, Any]
@@ -14,7 +16,7 @@ BLOCKING = ("unsafe_call", "budget")
 _WAITS_FOR = {
     "approval": 'approval of "{tool}": turnkeeper approve {run_id} --request {id}',
     "external": 'the result of "{tool}": turnkeeper supply {run_id} JSON --request {id}',
-    "message": "a message: turnkeeper send {run_id} TEXT",
+    "message": "a message: turnkeeper send {run_id} TEXT --request {id}",
     "child": "the child {child_id}",
     "sleep": "the end of a sleep, at {until}",
     "delay": "its start, at {until}",
@@ -50,7 +52,8 @@ def answer(
 ) -> None:
     run.close(request)
     run.post("answer", request=request["id"], decision=decision, by=by, **details)
-    run.emit("request.answered", request=request["id"], decision=decision, by=by)
+    shown = {name: excerpt(dumps(details[name]), 2000) for name in ("args", "reason") if details.get(name) is not None}
+    run.emit("request.answered", request=request["id"], decision=decision, by=by, **shown)
     if run.status == Status.BLOCKED and request["kind"] in BLOCKING and not run.requests(*BLOCKING):
         run.enqueue()
     run.wake(wake_at)

@@ -73,7 +73,12 @@ def cancel(run: LockedRun, error: RunError | None = None) -> list[str]:
 
 def revive(run: LockedRun) -> list[LockedRun]:
     """The descendants that ended only because this run did. Those that were still stopping just go on."""
-    swept = [run.relative(row.id) for row in runs.descendants(run.connection, run.id, tables.runs.c.swept) if row.swept]
+    reached, swept = {run.id}, []
+    for row in runs.descendants(run.connection, run.id, tables.runs.c.swept, tables.runs.c.detached):
+        # A child that was cut off by a parent which then completed is needed by nobody.
+        if row.swept and (row.detached or row.parent_id in reached):
+            reached.add(row.id)
+            swept.append(run.relative(row.id))
     for each in swept:
         each.set(swept=False, cancel_requested=False, reason=None)
     return [each for each in swept if each.status == Status.CANCELLED]

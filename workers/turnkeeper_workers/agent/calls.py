@@ -13,9 +13,11 @@ from typing import Any, NoReturn
 from pydantic_ai import ModelResponse, ModelRetry, RunContext, ToolCallPart
 
 from turnkeeper.encoding import digest
-from turnkeeper_workers.agent import context, failures, internals, results, waits
+from turnkeeper_workers.agent import context, failures, internals, results
 from turnkeeper_workers.agent.journal import state_changes
-from turnkeeper_workers.engine.branches import Branch, branch
+from turnkeeper_workers.agent.scope import Scope, Surroundings
+from turnkeeper_workers.agent.scope import scope as current_scope
+from turnkeeper_workers.engine.branches import branch
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.loops import Label
 from turnkeeper_workers.engine.outcomes import Block, Interrupted, Outcome, Wait
@@ -42,7 +44,6 @@ class Call:
     storing: bool = False
     """The clock does not run while the database is waited for."""
     threads: list[Future[Any]] = field(default_factory=list)
-    tasks: Branch = field(default_factory=Branch)
 
     @property
     def interruptible(self) -> bool:
@@ -50,9 +51,7 @@ class Call:
 
 
 class Calls:
-    def __init__(
-        self, around: waits.Surroundings, bridge: Bridge, timeout: float, halt: Callable[[Outcome], None]
-    ) -> None:
+    def __init__(self, around: Surroundings, bridge: Bridge, timeout: float, halt: Callable[[Outcome], None]) -> None:
         self._around = around
         self._turn, self._journal, self._mailbox = around.turn, around.journal, around.mailbox
         self._bridge = bridge
@@ -136,13 +135,14 @@ class Calls:
             return Interrupted()
 
         call.deadline = time.monotonic() + call.seconds
-        scope = waits.Scope(self._around, call.tool, self.number, call.slot, call.unsafe, ctx.deps)
+        scope = Scope(self._around, call.tool, self.number, call.slot, call.unsafe, ctx.deps)
         task = asyncio.create_task(self._execute(call, ctx, work, scope))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(lambda done: scope.close(all_tasks=done.cancelled() and scope.has_waited.done()))
         self._tasks[task] = call
         self._bridge.loop.labels[task] = Label(self._turn.run.id, call.tool)
         try:
-            await self._watch(call, task, scope.waits)
+            resting = await self._watch(call, task, scope)
         except asyncio.CancelledError:
             if call.interruptible:
                 task.cancel()
@@ -150,27 +150,26 @@ class Calls:
         if task.done() and (ending := task.result()):
             return ending
         task.cancel()
-        if scope.waits.done():
+        if resting:
             return Wait()
         in_doubt = await self._in_doubt(call, ctx) if call.unsafe else None
         return in_doubt or failures.tool_timeout(call.tool, call.seconds)
 
     @staticmethod
-    async def _watch(call: Call, task: asyncio.Task[Any], waiting: asyncio.Future[None]) -> None:
-        """Until the call has ended, timed out, or has nothing left to do but wait."""
-        while not (task.done() or waiting.done()) and (call.storing or time.monotonic() < call.deadline):
-            patience = max(call.deadline - time.monotonic(), 0.1)
-            await asyncio.wait([task, waiting], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        grace = time.monotonic() + GRACE_SECONDS
-        while (
-            waiting.done()
-            and not task.done()
-            and (call.storing or (not call.tasks.at_rest and time.monotonic() < grace))
-        ):
-            await asyncio.wait([task], timeout=0.005)
+    async def _watch(call: Call, task: asyncio.Task[Any], scope: Scope) -> bool:
+        """Until the call has ended or timed out, or, which gives True, has nothing left to do but wait."""
+        while not task.done() and (call.storing or time.monotonic() < call.deadline):
+            if not scope.has_waited.done():
+                patience = max(call.deadline - time.monotonic(), 0.1)
+                await asyncio.wait([task, scope.has_waited], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            elif not call.storing and scope.is_at_rest(task):
+                return True
+            else:
+                await asyncio.wait([task], timeout=0.005)
+        return False
 
     async def _execute(
-        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]], scope: waits.Scope
+        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]], scope: Scope
     ) -> Callable[[], Any] | None:
         """None means that an unsafe call has timed out."""
         assert self.run
@@ -183,8 +182,8 @@ class Calls:
             context.ToolCall(self._turn.run.id, call.key, self._journal.copy_state()),
         )
         context.current.set(handle)
-        waits.scope.set(scope)
-        branch.set(call.tasks)
+        current_scope.set(scope)
+        branch.set(scope.root)
         started_here.set(call.threads)
         started, what = time.monotonic(), f'The result of the tool "{call.tool}"'
         ending: Future[Any] = Future()
@@ -202,11 +201,13 @@ class Calls:
                 raise RuntimeError(f'The tool "{call.tool}" called sys.exit({exit.code!r})') from exit
         call.storing = True
         entry = {"result": result, **state_changes(before, handle.state, call.tool)}
-        await self._store(call, entry | ({"effects": effects} if effects else {}), time.monotonic() - started)
+        moot = [request_id for request_id in scope.asked if self._mailbox.is_open(request_id)]
+        await self._store(call, entry | ({"effects": effects} if effects else {}), time.monotonic() - started, moot)
         return ending.result
 
-    async def _store(self, call: Call, entry: dict[str, Any], seconds: float) -> None:
+    async def _store(self, call: Call, entry: dict[str, Any], seconds: float, moot: list[str]) -> None:
         changes = self._journal.put(call.slot, entry)
+        changes.closes = moot
         data = {"turn": self.number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
         changes.events.append(("tool.finished", data | {"seconds": round(seconds, 3)}))
         await self._bridge.errand(self._turn.save, changes)
@@ -231,7 +232,7 @@ class Calls:
                     f"Find out whether it took effect. If so: turnkeeper supply {run_id} JSON. "
                     f"If not, allow the repeat: turnkeeper approve {run_id}"
                 )
-        await self._store(call, {"result": result}, 0)
+        await self._store(call, {"result": result}, 0, [])
         return lambda: results.replay(result)
 
     def _halt_if_idle(self) -> None:

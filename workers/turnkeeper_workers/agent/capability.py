@@ -8,18 +8,21 @@ from typing import Any
 
 from pydantic_ai import (
     AbstractToolset,
+    CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
     RunContext,
+    ToolCallPart,
     ToolsetTool,
     WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_graph import End
 
-from turnkeeper.encoding import checked
+from turnkeeper.encoding import checked, plain
 from turnkeeper_workers.agent import approvals, context, internals
 from turnkeeper_workers.agent.calls import Calls
 from turnkeeper_workers.agent.mailbox import Mailbox
@@ -29,6 +32,7 @@ from turnkeeper_workers.engine.outcomes import Interrupted, Wait
 @dataclass
 class Journaled(WrapperToolset[Any]):
     calls: Calls
+    decide: Callable[[DeferredToolRequests], Awaitable[DeferredToolResults]]
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -40,7 +44,18 @@ class Journaled(WrapperToolset[Any]):
         if context.current.get() or self.calls.run is None:
             return await work()
         unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
-        return await self.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+        try:
+            return await self.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+        except CallDeferred as deferral:
+            if not ctx.tool_call_approved:
+                raise
+            # Pydantic AI asks its handlers once a step, and that was for the approval.
+            part = ToolCallPart(name, plain(tool_args, "The call's arguments"), ctx.tool_call_id or "")
+            deferred = DeferredToolRequests(calls=[part], metadata={part.tool_call_id: deferral.metadata or {}})
+        [result] = (await self.decide(deferred)).calls.values()
+        if isinstance(result, ToolFailed):
+            raise result
+        return result
 
 
 @dataclass
@@ -58,7 +73,7 @@ class Turnkeeping(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return Journaled(toolset, self.calls)
+        return Journaled(toolset, self.calls, self._decide)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -90,6 +105,9 @@ class Turnkeeping(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
+        return await self._decide(requests)
+
+    async def _decide(self, requests: DeferredToolRequests) -> DeferredToolResults:
         return await approvals.decide(requests, self.calls, self.mailbox, self.answer_timeout)
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:

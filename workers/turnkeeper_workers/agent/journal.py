@@ -16,7 +16,7 @@ class Journal:
     """Entries are named by the call's place in the response, since providers reuse their own ids.
 
     An entry with `result` has finished. One with only `starts` is a call that is unsafe to repeat, and may have run.
-    Others note what a call that waits has done already: a `child` that it started, a `message` that it took.
+    Those with a `mark` are a call's waits, with the `child` that one started or the `message` that it took.
     """
 
     def __init__(self, turn: Turn, checkpoint: dict[str, Any], first_state: dict[str, Any]) -> None:
@@ -40,6 +40,12 @@ class Journal:
         self._entries[slot] = entry
         self._change_state(entry)
         return Changes(records={_PREFIX + slot: dumps(entry)})
+
+    def extend(self, slot: str, **fields: Any) -> Changes:
+        return self.put(slot, self.get(slot) | fields)
+
+    def under(self, prefix: str) -> dict[str, dict[str, Any]]:
+        return {slot: entry for slot, entry in self._entries.items() if slot.startswith(prefix)}
 
     def values(self, field: str) -> list[Any]:
         return [entry[field] for entry in self._entries.values() if field in entry]

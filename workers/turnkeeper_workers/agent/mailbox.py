@@ -37,7 +37,7 @@ class Mailbox:
         return self._answers.get(request_id)
 
     def is_open(self, request_id: str) -> bool:
-        return request_id in self._open
+        return request_id in self._open and request_id not in self._answers
 
     async def ask(self, request: dict[str, Any], along: Changes | None = None) -> Answer | None:
         """The request's answer, or None once it is open."""
@@ -62,6 +62,14 @@ class Mailbox:
     def take_message(self) -> Mail | None:
         messages = (mail for mail in self._mail if mail.kind == "message" and mail.data["text"])
         if message := next((mail for mail in messages if mail.number not in self._taken), None):
+            self._taken.add(message.number)
+        return message
+
+    def take_message_for(self, request_id: str) -> Mail | None:
+        """The message that answered this request, or else the first one that answered none."""
+        messages = [mail for mail in self._mail if mail.kind == "message" and mail.number not in self._taken]
+        own = [mail for mail in messages if mail.data.get("request") == request_id]
+        if message := next(iter(own or [mail for mail in messages if not mail.data.get("request")]), None):
             self._taken.add(message.number)
         return message
 

@@ -32,10 +32,10 @@ from turnkeeper_workers.agent.history import History
 from turnkeeper_workers.agent.journal import Journal
 from turnkeeper_workers.agent.mailbox import Mailbox
 from turnkeeper_workers.agent.progress import Progress
+from turnkeeper_workers.agent.scope import Surroundings
 from turnkeeper_workers.agent.sessions import Sessions
 from turnkeeper_workers.agent.streaming import Draft
 from turnkeeper_workers.agent.supervision import Limits, Supervision
-from turnkeeper_workers.agent.waits import Surroundings
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.outcomes import Complete, Continue, Outcome, OverBudget
 from turnkeeper_workers.engine.threads import Threads

@@ -1,4 +1,4 @@
-"""Names the asyncio tasks that a piece of code starts, in a way that is the same each time that it runs.
+"""Keeps track of the asyncio tasks that one call starts: what to name them, and whether they still have work.
 
 A task is named for its coroutine, and numbered among its creator's tasks of that name. So the name depends neither
 on which task gets ahead, nor on what tasks a library starts in between.
@@ -11,22 +11,36 @@ from collections import Counter
 from contextvars import ContextVar, copy_context
 from typing import Any
 
+_COORDINATION = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
+
 
 class Branch:
-    def __init__(self, path: str = "") -> None:
-        self.waiting = False
-        self._path = path
+    def __init__(self, path: str = "", live: dict[asyncio.Task[Any], Branch] | None = None) -> None:
+        self.path = path
+        self.parked = False
+        self.live = {} if live is None else live
+        """All tasks that the call has started and that have not ended. Its branches share this."""
         self._counts: Counter[str] = Counter()
-        self._forks: set[Branch] = set()
 
     def next_place(self, what: str) -> str:
         self._counts[what] += 1
-        return f"{self._path}/{what}.{self._counts[what]}"
+        return f"{self.path}/{what}.{self._counts[what]}"
 
-    @property
-    def at_rest(self) -> bool:
-        """Whether all is waiting. A task with live tasks of its own is taken to be awaiting those."""
-        return all(fork.at_rest for fork in self._forks) if self._forks else self.waiting
+    def is_idle(self, task: asyncio.Task[Any]) -> bool:
+        """Whether this branch's task is parked or waits for other tasks: not for the network, a thread or a timer."""
+        awaited = task._fut_waiter  # type: ignore[attr-defined]
+        if awaited is None or awaited.done():
+            return False
+        if self.parked or all(each in self.live or each.done() for each in getattr(awaited, "_children", [awaited])):
+            return True
+        coroutine: Any = task.get_coro()
+        callers = []
+        while frame := getattr(coroutine, "cr_frame", None):
+            callers.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
+            coroutine = getattr(coroutine, "cr_await", None)
+        # AnyIO's sockets wait on asyncio's events.
+        on_a_socket = any(module.startswith("anyio") and name != "__aexit__" for module, name in callers[-3:])
+        return bool(callers) and callers[-1][0] in _COORDINATION and callers[-1][1] != "sleep" and not on_a_socket
 
 
 branch: ContextVar[Branch | None] = ContextVar("turnkeeper_branch", default=None)
@@ -36,10 +50,10 @@ def create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any)
     """A loop's task factory."""
     if (parent := branch.get()) is None or options.get("context") is not None:
         return asyncio.Task(coroutine, loop=loop, **options)
-    fork, context = Branch(parent.next_place(getattr(coroutine, "__name__", "task"))), copy_context()
-    context.run(branch.set, fork)
-    options["context"] = context
+    fork = Branch(parent.next_place(getattr(coroutine, "__name__", "task")), parent.live)
+    options["context"] = copy_context()
+    options["context"].run(branch.set, fork)
     task: asyncio.Task[Any] = asyncio.Task(coroutine, loop=loop, **options)
-    parent._forks.add(fork)
-    task.add_done_callback(lambda _: parent._forks.discard(fork))
+    fork.live[task] = fork
+    task.add_done_callback(fork.live.pop)
     return task

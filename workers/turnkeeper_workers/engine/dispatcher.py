@@ -51,6 +51,9 @@ class Dispatcher:
     missing_seconds: float = MISSING_SECONDS
 
     _slots: Counter[str] = field(default_factory=Counter)
+    _served_at: dict[str, float] = field(default_factory=dict)
+    _scanned_at: float = float("-inf")
+    _watching_since: float = 0
     _cursor: str = ""
     _announced_at: float = float("-inf")
     _woken: threading.Event = field(default_factory=threading.Event)
@@ -75,7 +78,7 @@ class Dispatcher:
         self._announce()
         if not self.pulse.draining:
             dispatch.enforce_deadlines(self.database)
-            dispatch.fail_orphans(self.database, list(self._slots), self.database.settings.orphan_seconds)
+            self._fail_orphans()
             self._take_over()
             self.on_scan(self._replace_lost())
 
@@ -154,6 +157,17 @@ class Dispatcher:
                 workers.announce(connection, me, lifetime)
                 self._slots = workers.slots_by_queue(workers.alive(connection))
             self.me, self._announced_at = me, time.monotonic()
+
+    def _fail_orphans(self) -> None:
+        """Only time that this dispatcher has watched counts, so a deploy or an outage of the fleet fails none."""
+        now, patience = time.monotonic(), self.database.settings.orphan_seconds
+        if now - self._scanned_at > 10 * SCAN_SECONDS:
+            self._watching_since = now
+        self._scanned_at = now
+        self._served_at |= dict.fromkeys(self._slots, now)
+        if now - self._watching_since >= patience:
+            lately = [queue for queue, at in self._served_at.items() if now - at < patience]
+            dispatch.fail_orphans(self.database, lately, patience, self.only)
 
     def _take_over(self) -> None:
         with self.database.connect() as connection:

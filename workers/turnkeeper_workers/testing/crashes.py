@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from turnkeeper.starts import Prompt, StartOptions
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
-from turnkeeper_workers.testing.replay import requests_of
+from turnkeeper_workers.testing.replay import requests_of, without_ids
 from turnkeeper_workers.testing.trials import Crash, DurableRun, Ending, Subject, plain_run
 
 _TRIALS: list[tuple[Crash, str, str]] = [
@@ -77,7 +77,11 @@ def _compare(folder: Path, baseline: str, expected: Ending, trial: str, actual: 
         where = f'In request {before["turn"]} of "{before["agent"]}"'
         if key in sent and (found := _difference(before["request"], sent[key]["request"], where)):
             return found
-    return f"It failed: {actual['error']}" if "error" in actual else _difference(expected, actual, "At the end")
+    return (
+        f"It failed: {actual['error']}"
+        if "error" in actual
+        else _difference(without_ids(expected), without_ids(actual), "At the end")
+    )
 
 
 def _difference(expected: Any, actual: Any, where: str) -> str | None:

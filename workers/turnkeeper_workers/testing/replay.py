@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -16,7 +17,12 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from turnkeeper.encoding import digest, dumps, plain
 
+_RUN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 _VARYING = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id", "enqueue_id", "history_digest"}
+
+
+def without_ids(data: Any) -> Any:
+    return json.loads(_RUN_ID.sub("RUN_ID", dumps(data)))
 
 
 def comparable(messages: list[ModelMessage]) -> list[Any]:
@@ -25,7 +31,7 @@ def comparable(messages: list[ModelMessage]) -> list[Any]:
     def steady(fields: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if name not in _VARYING}
 
-    data = json.loads(dumps(plain(messages, "The history", ModelMessagesTypeAdapter)))
+    data = without_ids(plain(messages, "The history", ModelMessagesTypeAdapter))
     return [steady(message) | {"parts": [steady(part) for part in message["parts"]]} for message in data]
 
 

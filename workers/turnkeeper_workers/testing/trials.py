@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import os
 import signal
 import sys
@@ -126,6 +127,7 @@ class DurableRun:
             )
 
     def _work(self, run_id: str) -> None:
+        logging.getLogger("turnkeeper").setLevel(logging.ERROR)
         subject, client = self._subject, Client(self._settings)
         stepper = Stepper(subject.agents.values(), self._settings, capabilities=[Replay(subject.folder, self._trial)])
         if self._crash != "never":
