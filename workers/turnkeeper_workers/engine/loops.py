@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import selectors
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ BLOCKED_BY_A_TOOL_SECONDS = 2.0
 BLOCKED_SECONDS = 10.0
 """Other code gets longer, since a first import can take seconds."""
 _TICK_SECONDS = 0.25
+_BUSY_POLL_SECONDS = 0.004
 
 log = logging.getLogger("turnkeeper")
 
@@ -34,9 +36,22 @@ class Blockage:
     where: str
 
 
+class _SparingSelector(selectors.DefaultSelector):
+    """A busy loop polls its sockets between any two callbacks, and each poll hands the GIL to another thread."""
+
+    _polled_at = 0.0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0 and time.monotonic() - self._polled_at < _BUSY_POLL_SECONDS:
+            return []
+        ready = super().select(timeout)
+        self._polled_at = time.monotonic()
+        return ready
+
+
 class Loop:
     def __init__(self, threads: Threads) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = asyncio.SelectorEventLoop(_SparingSelector())
         self.loop.set_default_executor(threads)
         self.loop.set_task_factory(branches.create_task)
         self.labels: weakref.WeakKeyDictionary[asyncio.Task[Any], Label] = weakref.WeakKeyDictionary()
