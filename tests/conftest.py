@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -11,6 +12,7 @@ from support.servers import Postgres, Redis
 from turnkeeper import Client, Settings
 from turnkeeper_workers.testing.stepper import Stepper
 
+gc.set_threshold(50_000)  # As a worker does.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

@@ -10,6 +10,7 @@ from support.stepping import in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
 from turnkeeper.store import dispatch, turns
+from turnkeeper.store.database import Database
 from turnkeeper.store.tables import records
 from turnkeeper.store.transitions import locked
 from turnkeeper_workers.engine.choosing import window
@@ -150,7 +151,7 @@ def test_bytes_stored_a_turn_are_flat_and_a_result_is_stored_once(client, make_s
 
 def test_a_frozen_workers_open_transaction_does_not_block_the_take_over(fleet):
     run = fleet.client.start("scripted", script())
-    database = fleet.client._database
+    database = Database(fleet.settings, patient=True)
     with pytest.raises(StoreUnavailable), database.transaction() as connection, locked(connection, run.id) as frozen:
         with in_background(lambda: dispatch.take_over(database, run.id, 0)) as attempt:
             until(attempt.done)

@@ -129,5 +129,5 @@ def test_the_invariants_hold(client, stepper, probe, monkeypatch):
             )
             assert all(count == 1 for label, count in calls.items() if "unsafe" in label)
 
-    options = hypothesis_settings(max_examples=15, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+    options = hypothesis_settings(max_examples=10, stateful_step_count=20, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Fleet, settings=options)

@@ -34,6 +34,7 @@ class Database:
     def __init__(self, settings: Settings, *, patient: bool = False) -> None:
         self.settings = settings
         self.embedded = settings.embedded
+        self._patient = patient
         self.engine = sa.create_engine(
             _url(settings),
             isolation_level="AUTOCOMMIT",
@@ -108,8 +109,9 @@ class Database:
         if self.embedded:
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
         else:
-            # Otherwise a frozen worker's row lock would block the take-over of its run.
-            milliseconds = int(max(2, self.settings.lease_seconds / 2) * 1000)
+            # Otherwise a frozen process's row lock would block the take-over of a run. A caller that does not
+            # repeat its statements gets longer, since for it a mere stall would be an error.
+            milliseconds = int(max(2 if self._patient else 30, self.settings.lease_seconds / 2) * 1000)
             connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
             connection.commit()
 

@@ -21,7 +21,7 @@ from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import hooks, runs, schedules
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import patiently
-from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_QUEUE, START_TASK, TICK_TASK, TURN_TASK
+from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
 from turnkeeper_workers.worker.service import Service
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ def register(app: Celery, service: Service) -> None:
         stored(lambda connection: hooks.settle(connection, run_id, seq, occasion))
 
     app.task(turn, name=TURN_TASK, ignore_result=True, **_OPTIONS)
-    storing = {"queue": START_QUEUE, "reject_on_worker_lost": True, **_OPTIONS}
+    storing = {"reject_on_worker_lost": True, **_OPTIONS}
     app.task(start, name=START_TASK, bind=True, **storing)
     app.task(tick, name=TICK_TASK, ignore_result=True, **storing)
     app.task(hook_done, name=HOOK_DONE_TASK, ignore_result=True, **storing)
