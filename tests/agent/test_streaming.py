@@ -8,6 +8,7 @@ from pydantic_ai.models.function import FunctionModel
 from support.scripted import call, script
 from support.stepping import in_background, take_over
 from support.waiting import event_types, until
+from turnkeeper_workers.agent import streaming
 
 
 def deltas(run):
@@ -58,7 +59,9 @@ def test_a_cancel_in_mid_stream_keeps_the_text_and_a_retry_voids_it(client, step
     assert [message.state for message in run.messages()] == ["complete"] * 2 and "text.void" in event_types(run)
 
 
-def test_a_secret_that_arrives_in_pieces_is_still_masked(client, make_stepper):
+def test_a_secret_that_arrives_in_pieces_is_still_masked(client, make_stepper, monkeypatch):
+    monkeypatch.setattr(streaming, "_QUIET_SECONDS", 3600)
+
     async def stream(messages, info):
         yield "The key is sk-0123456"
         await asyncio.to_thread(until, lambda: deltas(run))

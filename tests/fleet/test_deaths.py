@@ -5,6 +5,7 @@ import pytest
 from support.scripted import call, script
 from support.waiting import event_types, until, until_status
 from turnkeeper import RunBlocked, RunFailed
+from turnkeeper.store.transitions import locked
 
 
 @pytest.mark.parametrize("app", [None, "support.created_app"])
@@ -62,3 +63,14 @@ def test_a_crash_inside_an_unsafe_tool_blocks_until_an_operator_decides(fleet, p
     assert fleet.command(decision[0], run.id, *decision[1:]).returncode == 0
     assert until_status(run, "completed").messages()[2].parts[0].content == result
     assert probe.starts == {"card": starts, "mail": 2}
+
+
+def test_a_turn_that_takes_down_its_worker_even_from_a_subprocess_blocks(fleet):
+    run = fleet.client.start("scripted", script())
+    with fleet.client._database.transaction() as connection, locked(connection, run.id) as row:
+        row.set(deaths=6)
+    fleet.start_worker()
+
+    with pytest.raises(RunBlocked, match="Workers died 6 times"):
+        run.result(timeout=60)
+    assert run.resume().result(timeout=60) == "done"

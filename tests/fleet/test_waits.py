@@ -1,11 +1,15 @@
 """Waits, limits, schedules and hooks on real workers."""
 
+from types import SimpleNamespace
+
 import sqlalchemy as sa
 
 from support.scripted import call, script
-from support.waiting import event_types, results, until, until_status
+from support.stepping import make_due
+from support.waiting import results, until, until_status
 from turnkeeper.store.columns import now
 from turnkeeper.store.tables import hook_calls
+from turnkeeper.store.transitions import locked
 
 
 def test_every_wait_survives_kill_9_of_all_workers_and_a_wiped_redis(fleet, redis, probe):
@@ -19,16 +23,19 @@ def test_every_wait_survives_kill_9_of_all_workers_and_a_wiped_redis(fleet, redi
     )
     budget = start("scripted", script([call("paid")], name="b"), budget={"turns": 1})
     until(lambda: len(fleet.client.list(status="waiting")) == 6 and budget.refresh().status == "blocked")
-    sleep = start("scripted", script([call("nap", "nap", seconds=3)], name="s"))
-    ignored = start("scripted", script([call("ignored", "guarded")], name="i"), answer_timeout=3)
-    late = start("scripted", script([call("late", "guarded")], name="l"), deadline=6)
-    until(lambda: all("request.opened" in event_types(run) for run in (sleep, ignored, late)))
-    delayed = start("scripted", script(name="d"), delay=2)
+    sleep = start("scripted", script([call("nap", "nap", seconds=3600)], name="s"))
+    ignored = start("scripted", script([call("ignored", "guarded")], name="i"), answer_timeout="1h")
+    late = start("scripted", script([call("late", "guarded")], name="l"), deadline="1h")
+    delayed = start("scripted", script(name="d"), delay="1h")
+    until(lambda: all(run.refresh().status == "waiting" for run in (sleep, ignored, late)))
     until(lambda: not redis.client.keys("turnkeeper:lease:*") and not redis.client.keys("turnkeeper.agent.*"))
 
     for worker in workers:
         worker.kill()
     redis.client.flushall()
+    make_due(SimpleNamespace(database=fleet.client._database))
+    with fleet.client._database.transaction() as connection, locked(connection, late.id) as row:
+        row.set(deadline_at=row.now)
     approval.approve()
     external.supply(7)
     message.send("Hello")
@@ -75,12 +82,12 @@ def test_a_limit_holds_over_two_workers_and_a_dead_workers_slots_come_back(fleet
 
 
 def test_two_beats_start_one_run_a_tick_and_none_while_the_last_is_going(fleet, probe):
-    fleet.start_worker("--beat", source="support.shop")
+    worker = fleet.start_worker("--beat", "--log-level", "info", source="support.shop")
     beat = fleet.spawn("celery", "-A", "support.shop", "beat", "--loglevel", "info")
     until(lambda: beat.logs().count("Sending due task pulse") >= 4)
 
-    pulses = fleet.client.list(labels={"schedule": "pulse"})
-    assert 3 <= len(pulses) <= (pulses[0].created_at - pulses[-1].created_at).total_seconds() + 2
+    until(lambda: "skipped: this tick was handled" in worker.logs() and "is still going" in worker.logs())
+    until(lambda: len(fleet.client.list(labels={"schedule": "pulse"})) >= 3)
     assert len(fleet.client.list(labels={"schedule": "slow"})) == 1
     probe.open("go")
     until(lambda: len(fleet.client.list(labels={"schedule": "slow"})) > 1)

@@ -6,6 +6,8 @@ import pytest
 from celery import Celery
 
 from turnkeeper import InvalidInput
+from turnkeeper.starts import agent_run
+from turnkeeper.store import schedules
 from turnkeeper_workers import schedule
 from turnkeeper_workers.worker.schedules import Timetable
 
@@ -43,3 +45,15 @@ def test_the_last_tick_in_berlin(cron, now, tick):
 def test_a_bad_schedule_is_refused_when_it_is_declared(options, message):
     with pytest.raises(InvalidInput, match=message):
         schedule(Celery(set_as_current=False), "nightly", "auditor", "Go", **options)
+
+
+def test_a_tick_starts_one_run_and_one_that_was_skipped_stays_skipped(client):
+    def tick(minute, overlap=False):
+        with client._database.transaction() as connection:
+            at = datetime.fromisoformat(f"2030-01-01T00:0{minute}Z")
+            schedules.tick(connection, "nightly", at, agent_run("auditor", "Go"), overlap)
+        return len(client.list())
+
+    assert [tick(1), tick(1, overlap=True), tick(2)] == [1, 1, 1]
+    client.cancel_all()
+    assert [tick(2), tick(3), tick(4, overlap=True)] == [1, 2, 3]
