@@ -72,6 +72,14 @@ class LockedRun:
         self.set(mail=self.mail + 1)
         inbox.add(self.connection, self.id, inbox.Mail(self.mail, kind, data))
 
+    def mail_since(self, number: int) -> list[inbox.Mail]:
+        return inbox.read(self.connection, self.id, number, self.mail) if self.mail > number else []
+
+    @property
+    def brief_error(self) -> dict[str, str] | None:
+        """The error without its traceback, for an event or a parent."""
+        return {"type": self.error["type"], "message": self.error["message"]} if self.error else None
+
     def requests(self, *kinds: str) -> list[dict[str, Any]]:
         return [request for request in self.waiting_for if request["kind"] in kinds]
 
@@ -114,8 +122,7 @@ class LockedRun:
         """Use `trees.end`, which also sees to the run's parent and children."""
         self._move(status, ended_at=self.now, waiting_for=[], deadline_at=None, **columns)
         self.set(cancel_requested=False, pause_requested=False)
-        error = columns.get("error")
-        self.emit(f"run.{status}", **({"error": {"type": error["type"], "message": error["message"]}} if error else {}))
+        self.emit(f"run.{status}", **({"error": self.brief_error} if columns.get("error") else {}))
         self.call_hook("ended")
 
     def fence(self) -> None:

@@ -117,5 +117,4 @@ def _stop(run: LockedRun) -> None:
 def _report(child: LockedRun, parent: LockedRun, request: requests.Request, output: Any) -> None:
     still_out = len(parent.requests("child")) - 1
     wake_at = parent.now + timedelta(seconds=still_out * _GATHER_SECONDS) if still_out > 10 else None
-    error = child.error and {"type": child.error["type"], "message": child.error["message"]}
-    requests.answer(parent, request, child.status, wake_at=wake_at, output=output, error=error)
+    requests.answer(parent, request, child.status, wake_at=wake_at, output=output, error=child.brief_error)

@@ -14,7 +14,7 @@ from turnkeeper.encoding import dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
-from turnkeeper.store import budgets, inbox, notifications, prepared, records, requests, trees
+from turnkeeper.store import budgets, notifications, prepared, records, requests, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.events import NewEvent
@@ -211,7 +211,7 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
     if changes.closes:
         run.close(*({"id": request_id} for request_id in changes.closes))
     if changes.requests:
-        arrived = inbox.read(run.connection, run.id, claim.mail, run.mail) if run.mail > claim.mail else []
+        arrived = run.mail_since(claim.mail)
         known = {request["id"] for request in run.waiting_for} | {mail.data.get("request") for mail in arrived}
         for request in changes.requests:
             if request["id"] not in known and (opened := requests.open(run, request))["kind"] == "child":

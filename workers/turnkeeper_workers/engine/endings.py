@@ -6,7 +6,7 @@ import random
 from datetime import timedelta
 
 from turnkeeper.model import RunError, Status
-from turnkeeper.store import budgets, inbox, limits, requests, trees
+from turnkeeper.store import budgets, limits, requests, trees
 from turnkeeper.store.transitions import LockedRun
 from turnkeeper_workers.engine.outcomes import (
     Block,
@@ -30,7 +30,7 @@ def is_overtaken(run: LockedRun, outcome: Outcome, mail_seen: int) -> bool:
     """Whether a cancel or a message has arrived before a completion, which then stores nothing."""
     if not isinstance(outcome, Complete):
         return False
-    late = inbox.read(run.connection, run.id, mail_seen, run.mail) if run.mail > mail_seen else []
+    late = run.mail_since(mail_seen)
     return run.cancel_requested or any(mail.kind == "message" and mail.data["text"] for mail in late)
 
 
