@@ -1,11 +1,28 @@
 """What a worker runs. Whatever is not exported here is private."""
 
-from turnkeeper_workers.agent.config import AgentConfig
-from turnkeeper_workers.agent.context import UNSAFE_TO_REPEAT, current_call
-from turnkeeper_workers.agent.waits import Child, ChildFailed, receive, run_child, sleep, start_child
-from turnkeeper_workers.testing.crashes import CrashTestFailed, crash_test
-from turnkeeper_workers.worker.app import create_app, install
-from turnkeeper_workers.worker.schedules import schedule
+from typing import TYPE_CHECKING
+
+from turnkeeper.exports import on_demand
+
+if TYPE_CHECKING:
+    from turnkeeper_workers.agent.config import AgentConfig
+    from turnkeeper_workers.agent.context import UNSAFE_TO_REPEAT, current_call
+    from turnkeeper_workers.agent.waits import Child, ChildFailed, receive, run_child, sleep, start_child
+    from turnkeeper_workers.testing.crashes import CrashTestFailed, crash_test
+    from turnkeeper_workers.worker.app import create_app, install
+    from turnkeeper_workers.worker.schedules import schedule
+else:
+    __getattr__ = on_demand(
+        __name__,
+        {
+            "agent.config": "AgentConfig",
+            "agent.context": "UNSAFE_TO_REPEAT current_call",
+            "agent.waits": "Child ChildFailed receive run_child sleep start_child",
+            "testing.crashes": "CrashTestFailed crash_test",
+            "worker.app": "create_app install",
+            "worker.schedules": "schedule",
+        },
+    )
 
 __all__ = [
     "UNSAFE_TO_REPEAT",
