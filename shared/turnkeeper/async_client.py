@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import builtins
+import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from turnkeeper import starts, waiting
+from turnkeeper import following, starts, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.client import Client
 from turnkeeper.handles import AsyncRun
 from turnkeeper.model import Event, Limit, RunInfo
+from turnkeeper.plans.orders import PlanOptions
+from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
 from turnkeeper.store.filters import Filter
 
@@ -54,6 +57,21 @@ class AsyncClient:
             return self._handle(await session.run_sync(start_in))
         return await self._run(start_in, session)
 
+    async def start_plan(
+        self, plan: PlanSource, input: str = "", *, parent: str | None = None, **options: Unpack[PlanOptions]
+    ) -> AsyncRun:
+        return await self._run(self._sync.start_plan, plan, input, parent=parent, **options)
+
+    async def start_driver(
+        self,
+        repo: str | os.PathLike[str],
+        *,
+        into: str | None = None,
+        test: str | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> AsyncRun:
+        return await self._run(self._sync.start_driver, repo, into=into, test=test, **options)
+
     async def get(self, run_id: str) -> AsyncRun:
         return await self._run(self._sync.get, run_id)
 
@@ -85,6 +103,20 @@ class AsyncClient:
 
     async def messages(self, run_id: str) -> builtins.list[ModelMessage]:
         return await asyncio.to_thread(self._sync.messages, run_id)
+
+    async def logs(self, run_id: str, *, follow: bool = False) -> AsyncIterator[str]:
+        reader = following.LogReader(self._sync._database, run_id, follow)
+        while not reader.done:
+            if text := await asyncio.to_thread(reader.page):
+                yield text
+            elif not reader.done:
+                await asyncio.sleep(following.POLL_SECONDS)
+
+    async def report(self, run_id: str) -> dict[str, Any]:
+        return await asyncio.to_thread(self._sync.report, run_id)
+
+    async def merge(self, run_id: str, *, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.merge, run_id, by=by)
 
     async def cancel(self, run_id: str) -> builtins.list[str]:
         return await asyncio.to_thread(self._sync.cancel, run_id)

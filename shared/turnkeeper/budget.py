@@ -17,7 +17,14 @@ class Budget(TypedDict, total=False):
     tokens: int | None
     usd: float | None
     time: times.Duration | None
-    """Time spent in turns. Waiting is free."""
+    """Time spent in turns and in commands. Waiting is free."""
+    attempts: int | None
+    """Launches of agents by jobs."""
+
+
+FOR_A_TURN = ("turns", "tokens", "usd", "time")
+FOR_AN_ATTEMPT = (*FOR_A_TURN, "attempts")
+FOR_A_COMMAND = ("time",)
 
 
 def parse(budget: Mapping[str, Any]) -> dict[str, float | None]:
@@ -34,6 +41,7 @@ def spent(totals: Mapping[str, float]) -> dict[str, float]:
         "tokens": tokens,
         "usd": totals.get("usd", 0),
         "time": totals.get("seconds", 0),
+        "attempts": totals.get("attempts", 0),
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -13,16 +14,32 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import sqlalchemy as sa
 
-from turnkeeper import starts, transcript, waiting
+from turnkeeper import following, starts, transcript, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.handles import Run
 from turnkeeper.model import Event, Limit, RunInfo, Status
+from turnkeeper.plans import orders, reading
+from turnkeeper.plans.orders import PlanOptions
+from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
 from turnkeeper.starts import parse_id
-from turnkeeper.store import budgets, controls, forks, limits, notifications, records, runs, sessions, tables, trees
+from turnkeeper.store import (
+    budgets,
+    controls,
+    forks,
+    jobs,
+    limits,
+    notifications,
+    records,
+    reports,
+    runs,
+    sessions,
+    tables,
+    trees,
+)
 from turnkeeper.store.database import Database
 from turnkeeper.store.filters import Filter, conditions
 from turnkeeper.store.transitions import LockedRun, locked
@@ -82,6 +99,26 @@ class Client:
         with self._database.transaction() as connection:
             return self._handle(runs.create(connection, new))
 
+    def start_plan(
+        self, plan: PlanSource, input: str = "", *, parent: str | None = None, **options: Unpack[PlanOptions]
+    ) -> Run:
+        """Store a run of a plan, which is a file's path or a dict. With `parent`, attach it to that run."""
+        return self._start_plan(reading.read(plan, attached=bool(parent)), input, parent, options)
+
+    def start_driver(
+        self,
+        repo: str | os.PathLike[str],
+        *,
+        into: str | None = None,
+        test: str | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Run:
+        """Store a job that does nothing itself. Attach plans to it with `parent`, and land their work with `merge`."""
+        content = {"version": 1, "repos": {"repo": {"url": os.fspath(repo), "into": into, "test": test}}}
+        file = reading.read(content | {"jobs": {"driver": {"stages": [{"merge": True}]}}})
+        with self._database.transaction() as connection:
+            return self._handle(runs.create(connection, orders.driver_run(file.plan, str(file.folder), **options)))
+
     def get(self, run_id: str) -> Run:
         with self._database.connect() as connection:
             return self._handle(runs.get(connection, parse_id(run_id)))
@@ -125,6 +162,28 @@ class Client:
         with self._database.connect() as connection:
             stored = transcript.read_all(runs.checkpoint(connection, run_id), partial(records.read, connection, run_id))
         return ModelMessagesTypeAdapter.validate_json(dumps(stored))
+
+    def logs(self, run_id: str, *, follow: bool = False) -> Iterator[str]:
+        """What a command, or each command below a run, has printed. With `follow`, until the run ends."""
+        reader = following.LogReader(self._database, run_id, follow)
+        while not reader.done:
+            if text := reader.page():
+                yield text
+            elif not reader.done:
+                time.sleep(following.POLL_SECONDS)
+
+    def report(self, run_id: str) -> dict[str, Any]:
+        """A plan's or a job's fields, with each job's progress and evidence, as JSON values."""
+        with self._database.connect() as connection:
+            run = runs.get(connection, parse_id(run_id))
+            return run.model_dump(mode="json") | reports.gather(connection, run, evidence=True).model_dump(mode="json")
+
+    def merge(self, run_id: str, *, by: str | None = None) -> Run:
+        """Have a job landed as its workspace stands, skipping its other stages. Returns the job, to be waited for."""
+        with self._database.transaction() as connection:
+            with locked(connection, parse_id(run_id)) as run:
+                job_id = jobs.merge_by_hand(run, _who(by))
+            return self._handle(runs.get(connection, job_id))
 
     def cancel(self, run_id: str) -> builtins.list[str]:
         """End the run and its descendants, and return their ids. A turn in flight is stopped first."""
@@ -221,6 +280,19 @@ class Client:
         """The limits and cooldowns in force."""
         with self._database.connect() as connection:
             return [*limits.in_force(connection).values()]
+
+    def _start_plan(self, file: reading.PlanFile, text: str, parent: str | None, options: PlanOptions) -> Run:
+        orders.check_input(text)
+        with self._database.transaction() as connection:
+            if parent is None:
+                order = orders.PlanOrder(plan=file.plan, folder=str(file.folder), input=text)
+                return self._handle(runs.create(connection, orders.plan_run(order, **options)))
+            with locked(connection, parse_id(parent)) as run:
+                return self._handle(jobs.attach(run, file, text, **options))
+
+    def _has_key(self, key: str, tenant: str | None) -> bool:
+        with self._database.connect() as connection:
+            return runs.exists(connection, None, tenant=tenant or "", key=key)
 
     def _ids(self, wanted: Filter, *more: Any) -> builtins.list[str]:
         with self._database.connect() as connection:

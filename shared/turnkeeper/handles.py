@@ -39,6 +39,15 @@ class Run(RunInfo):
     def messages(self) -> list[ModelMessage]:
         return self._client.messages(self.id)
 
+    def logs(self, *, follow: bool = False) -> Iterator[str]:
+        return self._client.logs(self.id, follow=follow)
+
+    def report(self) -> dict[str, Any]:
+        return self._client.report(self.id)
+
+    def merge(self, *, by: str | None = None) -> Run:
+        return self._client.merge(self.id, by=by)
+
     def cancel(self) -> list[str]:
         ended = self._client.cancel(self.id)
         self.refresh()
@@ -95,6 +104,15 @@ class AsyncRun(RunInfo):
 
     async def messages(self) -> list[ModelMessage]:
         return await self._client.messages(self.id)
+
+    def logs(self, *, follow: bool = False) -> AsyncIterator[str]:
+        return self._client.logs(self.id, follow=follow)
+
+    async def report(self) -> dict[str, Any]:
+        return await self._client.report(self.id)
+
+    async def merge(self, *, by: str | None = None) -> AsyncRun:
+        return await self._client.merge(self.id, by=by)
 
     async def cancel(self) -> list[str]:
         ended = await self._client.cancel(self.id)

@@ -46,13 +46,17 @@ class Usage(BaseModel):
     seconds: float = 0
     unmeasured_requests: int = 0
     unpriced_requests: int = 0
+    attempts: int = 0
+    unmeasured_attempts: int = 0
+    """Those of a command-line agent that reported no usage."""
 
     @classmethod
     def of(cls, totals: dict[str, Any]) -> Self:
         usage = cls.model_validate(totals)
-        if usage.unmeasured_requests and not (usage.input_tokens or usage.output_tokens):
+        if (usage.unmeasured_requests or usage.unmeasured_attempts) and not (usage.input_tokens or usage.output_tokens):
             usage.input_tokens = usage.output_tokens = usage.cache_read_tokens = usage.cache_write_tokens = None
-        usage.usd = None if usage.unpriced_requests and not usage.usd else round(usage.usd or 0, 9)
+        is_unpriced = usage.unpriced_requests or usage.unmeasured_attempts
+        usage.usd = None if is_unpriced and not usage.usd else round(usage.usd or 0, 9)
         usage.seconds = round(usage.seconds, 3)
         return usage
 

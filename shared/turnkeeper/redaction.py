@@ -19,6 +19,14 @@ _BARE = re.compile(
     re.IGNORECASE,
 )
 _PROVIDER_KEY = re.compile(r"\b(?:sk-|ghp_|gho_|github_pat_|xox[abp]-|AIza|AKIA)[\w-]{16,}")
+_OPENING = re.compile(
+    rf"""(?P<label>(?:{_LABEL}|credentials?|authorization|cookie)"\s*:\s*)"""
+    r"""(?:(?P<bracket>[\[{])|-?\d[\d.]*|"(?:[^"\\\n]|\\.)*+")|-----BEGIN [A-Z ]*PRIVATE KEY-----""",
+    re.IGNORECASE,
+)
+_JSON_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"|[\[\]{}]""")
+_KEY_END = re.compile("-----END [A-Z ]*PRIVATE KEY-----")
+_LONGEST_VALUE = 16_384
 
 
 @cache
@@ -35,6 +43,41 @@ def redact(text: str) -> str:
     text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
     text = _BARE.sub(rf"\1{MASK}", _QUOTED.sub(rf"\1{MASK}", text))
     return _PROVIDER_KEY.sub(MASK, text)
+
+
+class Redactor:
+    """For output that comes in runs of whole lines. It also masks the secrets that span lines."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        """Of brackets in the JSON value of a secret's key."""
+        self._in_key = False
+        self._masked = 0
+
+    def feed(self, text: str) -> str:
+        kept, at = [], 0
+        while at < len(text):
+            if self._depth or self._in_key:
+                at = self._skip(text, at)
+            elif opening := _OPENING.search(text, at):
+                label = opening["label"]
+                kept += [text[at : opening.start()], f'{label}"{MASK}"' if label else MASK]
+                self._depth, self._in_key, self._masked = int(bool(opening["bracket"])), not label, 0
+                at = opening.end()
+            else:
+                kept.append(text[at:])
+                break
+        return redact("".join(kept) + "\n" * bool(self._depth or self._in_key) * bool(kept))
+
+    def _skip(self, text: str, at: int) -> int:
+        """A value that never closes must not hide all later output."""
+        found = (_KEY_END if self._in_key else _JSON_TOKEN).search(text, at, at + _LONGEST_VALUE)
+        end = found.end() if found else min(len(text), at + _LONGEST_VALUE)
+        self._masked += end - at
+        self._depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(found[0], 0) if found else 0
+        if self._masked >= _LONGEST_VALUE or (found and self._in_key):
+            self._depth, self._in_key = 0, False
+        return end
 
 
 def excerpt(text: str, length: int = 200) -> str:

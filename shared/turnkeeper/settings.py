@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import secrets
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from turnkeeper import spool
 from turnkeeper.errors import InvalidInput
 
 HOME_NAME = ".turnkeeper"
@@ -35,6 +37,8 @@ class Settings(BaseSettings):
     shutdown_seconds: PositiveFloat = 300
 
     orphan_seconds: PositiveFloat = 300
+    host_seconds: PositiveFloat = 300
+    grace_seconds: PositiveFloat = 5
 
     max_turns: PositiveInt = 250
     max_retries: int = Field(default=10, ge=0)
@@ -89,3 +93,15 @@ def make_home(settings: Settings) -> Path:
             f"Cannot use {settings.home} as the home: {error.strerror}. Set TURNKEEPER_HOME to a writable folder."
         ) from None
     return settings.home
+
+
+def host_id(settings: Settings) -> str:
+    """A host is a home with its workspaces and spools, whatever its machine or container is called."""
+    path = make_home(settings) / "host"
+    if not path.exists():
+        from filelock import FileLock
+
+        with FileLock(path.with_name("host.lock")):
+            if not path.exists():
+                spool.put(path, secrets.token_hex(6))
+    return str(spool.take(path))

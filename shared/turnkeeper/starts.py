@@ -82,6 +82,9 @@ class NewRun:
     budget: dict[str, float] | None = None
     delay: float | datetime | None = None
     deadline: float | datetime | None = None
+    queue: str | None = None
+    """None is that of the agent with its name."""
+    pinned: bool = False
 
 
 def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
@@ -112,16 +115,23 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         name=name,
         records=records,
         fingerprint=digest(json.dumps(same_input, sort_keys=True)),
-        key=check_label("key", options.get("key")),
-        tenant=check_label("tenant", options.get("tenant")),
-        labels=check_labels(options.get("labels")),
-        priority=_whole_number("priority", options.get("priority"), -100, 100) or 0,
         subjects=group_subjects(options.get("groups")) + model_subjects(given["model"]),
-        budget={name: limit for name, limit in budget.parse(options.get("budget") or {}).items() if limit is not None}
-        or None,
-        delay=times.moment(options.get("delay"), "delay"),
-        deadline=times.moment(options.get("deadline"), "deadline"),
+        **general_options(options),
     )
+
+
+def general_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `NewRun` that every kind has."""
+    amounts = budget.parse(options.get("budget") or {})
+    return {
+        "key": check_label("key", options.get("key")),
+        "tenant": check_label("tenant", options.get("tenant")),
+        "labels": check_labels(options.get("labels")),
+        "priority": _whole_number("priority", options.get("priority"), -100, 100) or 0,
+        "budget": {name: limit for name, limit in amounts.items() if limit is not None} or None,
+        "delay": times.moment(options.get("delay"), "delay"),
+        "deadline": times.moment(options.get("deadline"), "deadline"),
+    }
 
 
 def group_subjects(groups: Sequence[str] | None) -> list[str]:

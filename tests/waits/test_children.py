@@ -13,11 +13,11 @@ from support.scripted import agent, call, model, script
 from support.stepping import agent_calling, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import Settings
+from turnkeeper.store import trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.tables import runs
 from turnkeeper_workers import AgentConfig, run_child, sleep
 from turnkeeper_workers.agent import scope
-from turnkeeper_workers.engine import turn
 from turnkeeper_workers.testing.stepper import Stepper
 
 STUCK = script([call("stuck", "guarded")])
@@ -182,7 +182,7 @@ def test_a_child_that_no_worker_has_is_not_left_queued(client, settings):
 
 
 def test_depth_and_fan_out_have_limits(client, stepper, monkeypatch):
-    monkeypatch.setattr(turn, "MAX_CHILDREN", 3)
+    monkeypatch.setattr(trees, "MAX_CHILDREN", 3)
     wide, deep = (
         client.start("scripted", parent_of(*[script()] * 4)),
         client.start("scripted", script([call("d", "descend", levels=20)])),
@@ -190,7 +190,7 @@ def test_depth_and_fan_out_have_limits(client, stepper, monkeypatch):
     stepper.run()
 
     assert results(wide) == [["done", "done", "done", "TooManyChildren"]]
-    assert deep.result(0) == "done" and len(client.list()) == 4 + 1 + turn.MAX_DEPTH
+    assert deep.result(0) == "done" and len(client.list()) == 4 + 1 + trees.MAX_DEPTH
 
 
 def test_a_tool_that_is_unsafe_to_repeat_may_not_wait(client, stepper):

@@ -31,6 +31,7 @@ def _load(order: dict[str, Any]) -> Any:
     from turnkeeper.settings import Settings
     from turnkeeper_workers import sources
     from turnkeeper_workers.worker.app import new_app, services
+    from turnkeeper_workers.worker.offer import Offer
     from turnkeeper_workers.worker.service import Service
 
     agents: dict[str, Any] = {}
@@ -43,7 +44,7 @@ def _load(order: dict[str, Any]) -> Any:
     if order["name"] not in agents:
         sys.exit(f'Importing {", ".join(order["sources"])} did not register the agent "{order["name"]}".')
     settings = Settings(**order["settings"])
-    service = Service(new_app(settings, private=True), agents, settings, [])
+    service = Service(new_app(settings, private=True), Offer(settings, agents), [])
     service.id = order["worker"]
     return service
 

@@ -1,4 +1,4 @@
-"""Loads agents from the SOURCE of a command."""
+"""Loads agents and plans from the SOURCE of a command."""
 
 from __future__ import annotations
 
@@ -17,12 +17,11 @@ from pydantic_ai import Agent
 from pydantic_ai.agent import AbstractAgent
 
 from turnkeeper.errors import InvalidInput, TurnkeeperError
+from turnkeeper.plans import reading
 from turnkeeper.redaction import redact
 from turnkeeper.starts import explain
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
 from turnkeeper_workers.worker.app import services
-
-_SPECS = (".yaml", ".yml", ".json")
 
 
 @dataclass
@@ -32,18 +31,23 @@ class Loaded:
     """The apps that the sources made with `create_app` or `install`."""
     neighbours: dict[str, AgentConfig] = field(default_factory=dict)
     """All agents of the sources' modules, which the named ones may start as children."""
+    plans: list[reading.PlanFile] = field(default_factory=list)
 
     def with_neighbours(self) -> Loaded:
-        return Loaded(self.neighbours | self.agents, self.apps)
+        return Loaded(self.neighbours | self.agents, self.apps, {}, self.plans)
 
 
 def load(sources: Iterable[str]) -> Loaded:
-    """A source is `file.py[:name]`, `package.module[:name]`, or a Pydantic AI agent spec."""
+    """A source is `file.py[:name]`, `package.module[:name]`, a Pydantic AI agent spec, or a plan."""
     found: list[AgentConfig] = []
     apps: list[Celery] = []
+    plans: list[reading.PlanFile] = []
     neighbours: dict[str, AgentConfig] = {}
     for source in sources:
-        if source.lower().endswith(_SPECS):
+        if reading.is_plan(source):
+            plans.append(reading.read(source))
+            continue
+        if source.lower().endswith(reading.SUFFIXES):
             found.append(AgentConfig(_from_spec(Path(source))))
             continue
         where, name = (source, "") if source.endswith(".py") else source.partition(":")[::2]
@@ -53,9 +57,9 @@ def load(sources: Iterable[str]) -> Loaded:
         neighbours |= agents
         found += _pick(source, name, names.get(name), agents) if name else agents.values()
         apps += [app for app in own_apps if not name or names.get(name) is app]
-        if not (name or agents):
+        if not (name or agents or own_apps):
             raise InvalidInput(f'{source} has no named agent. Give one a name: Agent(..., name="auditor")')
-    return Loaded(by_name(found), apps, neighbours)
+    return Loaded(by_name(found), apps, neighbours, plans)
 
 
 def import_source(where: str) -> ModuleType:

@@ -32,6 +32,8 @@ def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
             text = line(">")
             run.send(text, end=text is None, request=request.id)
             return
+        if question := details.get("prompt"):
+            output.say(question)
         output.say(f"{details['tool']} {output.as_text(details['args'])}")
         if request.kind == "external":
             if (result := line("Its result, as JSON:")) is None:

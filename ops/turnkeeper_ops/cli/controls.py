@@ -8,7 +8,9 @@ import typer
 
 from turnkeeper import Client
 from turnkeeper.errors import InvalidInput
-from turnkeeper_ops.cli import options, output
+from turnkeeper_ops.cli import options, output, standing_in
+
+_CLEAN_UP_SECONDS = 60
 
 
 def cancel(
@@ -27,9 +29,14 @@ def cancel(
     """End a run and its descendants, and list them. A turn in flight is stopped first."""
     client, wanted = Client(), _bulk_filter(context)
     if run_id is None:
-        _list(client.cancel_all(**wanted), "Cancelled", as_json)
+        ended = client.cancel_all(**wanted)
+        for each in ended if standing_in.is_on_this_host(client, ended) else ():
+            standing_in.see_through(client, client.get(each), ended, _CLEAN_UP_SECONDS)
+        _list(ended, "Cancelled", as_json)
         return
     ended, run = client.cancel(run_id), client.get(run_id)
+    if standing_in.is_on_this_host(client, ended):
+        standing_in.see_through(client, run, ended, _CLEAN_UP_SECONDS)
     if as_json:
         output.write_json(run.model_dump() | {"cancelled": ended})
     else:

@@ -7,11 +7,13 @@ import sys
 import time
 from contextlib import suppress
 
-from turnkeeper import Event, Run, Status, StoreUnavailable
-from turnkeeper.store import runs, workers
+from turnkeeper import Event, Run, Status, StoreUnavailable, queues
+from turnkeeper.store import jobs, workers
+from turnkeeper.store.filters import Only
 from turnkeeper.store.requests import BLOCKING
 from turnkeeper_ops.cli import output
 from turnkeeper_ops.cli.asking import ask
+from turnkeeper_ops.cli.watching import JobWatcher
 from turnkeeper_workers.worker.running import working_in_background
 from turnkeeper_workers.worker.service import Service
 
@@ -35,7 +37,8 @@ class Foreground:
         self._cancel_on_exit = cancel_on_exit
         self._signals: list[int] = []
         self._mid_line = False
-        self._seq = max((event.seq for event in run.events()), default=0) if run.turns else 0
+        self._seq = max((event.seq for event in run.events()), default=0) if run.turns or run.children else 0
+        self._jobs = JobWatcher(run._client, run.id) if run.kind == "plan" else None
 
     def attend(self) -> int | None:
         """Returns the signal that ended it, if one did."""
@@ -43,7 +46,7 @@ class Foreground:
             if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:
                 signal.signal(number, self._on_signal)
         output.say(f"Run {self._run.id} ({self._run.name})")
-        self._service.only = self._run.id
+        self._service.only = Only(frozenset([self._run.id]))
         self._warn_of_other_workers()
         with working_in_background(self._service) as worker:
             while worker.is_alive() and not (self._signals or self._run.status.ended) and self._can_go_on():
@@ -56,7 +59,7 @@ class Foreground:
     def _warn_of_other_workers(self) -> None:
         with self._service.database.connect() as connection:
             served = workers.slots_by_queue(workers.alive(connection))
-        if runs.queue_for(self._run.kind, self._run.name) in served:
+        if self._run.kind == "agent" and queues.of_agent(self._run.name) in served:
             output.say("Another worker has this agent too. It may take turns of this run, with its own code.")
 
     def _can_go_on(self) -> bool:
@@ -67,10 +70,18 @@ class Foreground:
         ):
             return True
         if not asked or asked[0].kind in BLOCKING or not sys.stdin.isatty():
-            return False
+            return bool(self._jobs) and self._has_work_left()
         ask(self._run, asked[0], lambda: bool(self._signals))
         self._run.refresh()
         return True
+
+    def _has_work_left(self) -> bool:
+        """A plan's other jobs go on while one waits for a person."""
+        with self._service.database.connect() as connection:
+            is_moving = jobs.is_moving(connection, self._run.id)
+        if is_moving:
+            time.sleep(_LOOK_SECONDS * (self._run.status == Status.BLOCKED))
+        return is_moving
 
     def _look(self) -> None:
         try:
@@ -78,11 +89,17 @@ class Foreground:
             for event in self._run.events(after=self._seq):
                 self._seq = event.seq
                 self._show(event)
+            for line in self._jobs.lines() if self._jobs else ():
+                output.say(line)
         except StoreUnavailable:
             time.sleep(_LOOK_SECONDS)
 
     def _show(self, event: Event) -> None:
-        if event.type == "text.delta":
+        if self._jobs and event.type == "child.started":
+            self._jobs.add(event)
+        elif self._jobs:
+            return
+        elif event.type == "text.delta":
             print(output.inert(event.data["text"]), end="", file=sys.stderr, flush=True)
             self._mid_line = True
         elif event.type not in _UNSHOWN:
@@ -95,7 +112,17 @@ class Foreground:
         with suppress(OSError):  # The terminal may be gone.
             waiting = "Cancelling." if self._cancel_on_exit else "Suspending after this turn."
             output.say(f"{waiting} Press Ctrl-C again to stop its calls now.")
+            if self._jobs and not self._cancel_on_exit:
+                output.say(f"Its commands go on. To end them: turnkeeper cancel {self._run.id}")
+        while self._cancels_a_plan and len(self._signals) < 2 and not self._run.status.ended:
+            self._look()
+
+    @property
+    def _cancels_a_plan(self) -> bool:
+        """Its processes and workspaces are cleared away by further turns."""
+        return bool(self._jobs and self._cancel_on_exit)
 
     def _on_signal(self, number: int, _frame: object) -> None:
-        self._service.pulse.drain(0 if self._signals else self._service.settings.shutdown_seconds)
+        if self._signals or not self._cancels_a_plan:
+            self._service.pulse.drain(0 if self._signals else self._service.settings.shutdown_seconds)
         self._signals.append(number)

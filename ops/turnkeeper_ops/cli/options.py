@@ -13,7 +13,6 @@ from turnkeeper.encoding import MAX_BYTES
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import StartOptions
-from turnkeeper.store.filters import Filter
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -30,7 +29,9 @@ Chat = Annotated[bool, typer.Option("--chat", help="Wait for a message after eac
 AnswerTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="How long a person has to answer.")]
 Delay = Annotated[str | None, typer.Option(metavar="WHEN", help="Start after a duration such as 2h, or at a time.")]
 Deadline = Annotated[str | None, typer.Option(metavar="WHEN", help="Fail after a duration such as 2h, or at a time.")]
-Budget = Annotated[list[str] | None, typer.Option(metavar="MEASURE=AMOUNT", help="turns, tokens, usd or time.")]
+Budget = Annotated[
+    list[str] | None, typer.Option(metavar="MEASURE=AMOUNT", help="turns, tokens, usd, time or attempts.")
+]
 Priority = Annotated[int | None, typer.Option(help="From -100 to 100. Higher goes first.")]
 Groups = Annotated[list[str] | None, typer.Option("--group", help="A group whose limit applies.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label.")]
@@ -42,6 +43,9 @@ OfTenant = Annotated[str | None, typer.Option(help="Only this tenant's runs.")]
 OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.")]
 OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
+Parent = Annotated[str | None, typer.Option(metavar="ID", help="Attach the plan to this run, as a child.")]
+Resume = Annotated[str | None, typer.Option(metavar="ID", help="Continue this run instead of starting one.")]
+With = Annotated[list[str] | None, typer.Option("--with", metavar="SOURCE", help="Registered agents that a plan uses.")]
 Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting after this long.")]
 
 
@@ -75,7 +79,7 @@ def start_options(given: Mapping[str, Any]) -> Any:
 
 def run_filter(given: Mapping[str, Any]) -> Any:
     """The filters among a command's parameters."""
-    wanted = {name: given.get(name) for name in Filter.__annotations__}
+    wanted = {name: given[name] for name in ("status", "name", "tenant", "error", "since")}
     wanted |= {"parent_id": given["parent"], "labels": pairs("--label", given["labels"])}
     return {name: value for name, value in wanted.items() if value}
 

@@ -14,11 +14,17 @@ from pydantic_core import to_jsonable_python
 from turnkeeper.model import Event, Request, RunInfo, Status, Usage
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _EXIT_CODES = {Status.COMPLETED: 0, Status.FAILED: 1, Status.CANCELLED: 1}
 
 
 def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def plain(text: str) -> str:
+    """A command's output without its colours."""
+    return _COLOUR.sub("", text)
 
 
 def write(text: str) -> None:
@@ -43,6 +49,27 @@ def write_status(run: RunInfo, as_json: bool) -> None:
     write_json(run) if as_json else write(status_line(run))
 
 
+def announce(run: RunInfo, as_json: bool) -> None:
+    """For a new run: its id alone goes to standard output."""
+    write_json(run) if as_json else write(run.id)
+    if run.reason and not as_json:
+        say(status_line(run))
+
+
+def write_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
+    if as_json:
+        write_json(runs)
+    elif runs:
+        rows = [[run.id, run.name, run.status, str(run.turns), f"{run.created_at.astimezone():%F %T}"] for run in runs]
+        write_table([["ID", "NAME", "STATUS", "TURNS", "STARTED"], *rows])
+    else:
+        say("No runs.")
+
+
+def write_event(event: Event, as_json: bool) -> None:
+    write_json(event) if as_json else write(f"{event.seq:>4}  {event.at.astimezone():%T}  {describe(event)}")
+
+
 def status_line(run: RunInfo) -> str:
     detail = run.error or run.reason
     return f"Run {run.id} is {run.status}." + (f" {detail}" if detail else "")
@@ -53,10 +80,30 @@ def write_ending(run: RunInfo, as_json: bool) -> int:
     if as_json:
         write_json(run)
     elif run.status == Status.COMPLETED:
-        write(as_text(run.output))
+        write(_outcome(run))
     else:
         say(status_line(run))
+    return exit_code(run)
+
+
+def exit_code(run: RunInfo) -> int:
     return _EXIT_CODES.get(run.status, 3)
+
+
+def _outcome(run: RunInfo) -> str:
+    if run.kind == "job":
+        return _what_became_of(run.name, run.id, run.output)
+    if run.kind != "plan":
+        return as_text(run.output)
+    lines = [_what_became_of(name, job["id"], job) for name, job in run.output["jobs"].items()]
+    landed = {name: repo for name, repo in run.output["repos"].items() if repo["merged"]}
+    return "\n".join(lines + [f"{name}: {repo['into']} is at {repo['merged'][:12]}" for name, repo in landed.items()])
+
+
+def _what_became_of(name: str, run_id: str, job: dict[str, Any]) -> str:
+    if job["workspace"]:
+        return f"{name}: its commits are in {job['workspace']}. To land them: turnkeeper merge {run_id}"
+    return f"{name}: merged as {job['merged'][:12]}" if job["merged"] else f"{name}: completed, with nothing to merge"
 
 
 def as_text(value: Any) -> str:
@@ -64,11 +111,16 @@ def as_text(value: Any) -> str:
 
 
 def usage_line(usage: Usage) -> str:
-    tokens = "at least " * bool(usage.unmeasured_requests and usage.input_tokens) + _tokens(
-        usage.input_tokens, usage.output_tokens
+    tokens = "at least " * bool(
+        (usage.unmeasured_requests or usage.unmeasured_attempts) and usage.input_tokens
+    ) + _tokens(usage.input_tokens, usage.output_tokens)
+    cost = (
+        "cost unknown"
+        if usage.usd is None
+        else f"{'at least ' * bool(usage.unpriced_requests or usage.unmeasured_attempts)}${usage.usd:.4f}"
     )
-    cost = "cost unknown" if usage.usd is None else f"{'at least ' * bool(usage.unpriced_requests)}${usage.usd:.4f}"
-    return f"{tokens}, {usage.tool_calls} tool calls, {cost}, {usage.seconds:.1f} s in turns"
+    attempts = f"{usage.attempts} attempts, " * bool(usage.attempts)
+    return f"{attempts}{tokens}, {usage.tool_calls} tool calls, {cost}, {usage.seconds:.1f} s of work"
 
 
 def _tokens(sent: int | None, received: int | None) -> str:

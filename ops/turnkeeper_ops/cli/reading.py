@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Annotated
 
 import typer
 
 from turnkeeper import Client, RunInfo, Status
-from turnkeeper_ops.cli import options, output
+from turnkeeper.store import reports
+from turnkeeper_ops.cli import drawing, options, output
 
 
 def ls(
@@ -24,25 +26,24 @@ def ls(
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    runs = Client().list(before=before, limit=limit, **options.run_filter(context.params))
-    if as_json:
-        output.write_json(runs)
-    elif runs:
-        rows = [[run.id, run.name, run.status, str(run.turns), f"{run.created_at.astimezone():%F %T}"] for run in runs]
-        output.write_table([["ID", "NAME", "STATUS", "TURNS", "STARTED"], *rows])
-    else:
-        output.say("No runs.")
+    output.write_runs(Client().list(before=before, limit=limit, **options.run_filter(context.params)), as_json)
 
 
 def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
-    """Show a run, and why it stands still if it does."""
-    run = Client().get(run_id)
+    """Show a run, and why it stands still if it does. For a plan, each job's stage, blocker and next action."""
+    client = Client()
+    run = client.get(run_id)
+    with client._database.connect() as connection:
+        report = reports.gather(connection, run, evidence=False) if run.kind in ("plan", "job") else None
+        attached = reports.attached(connection, run.id) if run.children else Counter()
     if as_json:
-        output.write_json(run)
-    else:
-        output.write_table(
-            [[label, str(value).replace("\n", "\n" + " " * 10)] for label, value in _facts(run) if value]
-        )
+        more = report.model_dump(include={"jobs", "acceptance", "forecast_seconds"}) if report else {}
+        output.write_json(run.model_dump() | more | ({"attached": attached} if attached else {}))
+        return
+    facts = [*_facts(run), ("attached", ", ".join(f"{count} {status}" for status, count in attached.items()))]
+    output.write_table([[label, str(value).replace("\n", "\n" + " " * 10)] for label, value in facts if value])
+    if report:
+        output.write("\n".join(["", *drawing.graph(run, report)]))
 
 
 def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:
@@ -58,10 +59,7 @@ def events(
 ) -> None:
     """Print a run's events, one a line."""
     for event in Client().events(run_id, after=after, follow=follow):
-        if as_json:
-            output.write_json(event)
-        else:
-            output.write(f"{event.seq:>4}  {event.at.astimezone():%T}  {output.describe(event)}")
+        output.write_event(event, as_json)
 
 
 def _facts(run: RunInfo) -> list[tuple[str, object]]:
@@ -73,7 +71,7 @@ def _facts(run: RunInfo) -> list[tuple[str, object]]:
         *(("waits", output.request_line(request)) for request in run.waiting_for),
         ("tenant", run.tenant),
         ("key", run.key),
-        ("turns", str(run.turns)),
+        ("turns", run.kind == "agent" and str(run.turns)),
         ("parent", run.parent_id),
         ("children", run.children and f"{run.children} (turnkeeper ls --parent {run.id})"),
         ("labels", " ".join(f"{name}={value}" for name, value in run.labels.items())),
@@ -84,5 +82,5 @@ def _facts(run: RunInfo) -> list[tuple[str, object]]:
         ("started", f"{run.created_at.astimezone():%F %T %Z}"),
         ("ended", run.ended_at and f"{run.ended_at.astimezone():%F %T %Z}"),
         ("error", run.error and f"{run.error}\n{(run.error.traceback or '').rstrip()}".rstrip()),
-        ("output", run.status == Status.COMPLETED and output.as_text(run.output)),
+        ("output", run.status == Status.COMPLETED and run.kind != "plan" and output.as_text(run.output)),
     ]

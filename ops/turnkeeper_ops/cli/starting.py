@@ -8,13 +8,15 @@ import typer
 
 from turnkeeper import Client, Run
 from turnkeeper.errors import InvalidInput
-from turnkeeper_ops.cli import options, output
+from turnkeeper.plans import reading
+from turnkeeper_ops.cli import options, output, vetting
 
 
 def start(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The agent's name.")],
+    name: Annotated[str, typer.Argument(metavar="NAME|PLAN.yaml", help="A registered name, or a plan's file.")],
     text: options.Input = None,
+    parent: options.Parent = None,
     key: options.Key = None,
     tenant: options.Tenant = None,
     model: options.Model = None,
@@ -34,7 +36,16 @@ def start(
     """Store a run for the workers, and print its id."""
     if name.endswith(".py") or ".py:" in name:
         raise InvalidInput(f"`start` takes an agent's name. To run a file's agent here: turnkeeper run {name}")
-    _announce(Client().start(name, options.read_input(text), **options.start_options(context.params)), as_json)
+    prompt, given = options.read_input(text), options.start_options(context.params)
+    if name.lower().endswith(reading.SUFFIXES):
+        file = reading.read(name, attached=bool(parent))
+        if not parent:
+            vetting.refuse_unfit_repos(file, must_be_here=False)
+        _announce(Client()._start_plan(file, prompt or "", parent, given), as_json)
+    elif parent:
+        raise InvalidInput("--parent attaches a plan's jobs, so it needs a plan's file.")
+    else:
+        _announce(Client().start(name, prompt, **given), as_json)
 
 
 def fork(
@@ -61,10 +72,4 @@ def follow_up(
 
 
 def _announce(run: Run, as_json: bool) -> None:
-    run.refresh()
-    if as_json:
-        output.write_json(run)
-        return
-    output.write(run.id)
-    if run.reason:
-        output.say(output.status_line(run))
+    output.announce(run.refresh(), as_json)

@@ -6,19 +6,23 @@ import logging
 import os
 import shlex
 import sys
+from contextlib import suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from turnkeeper import Client, Settings, Status
-from turnkeeper.errors import InvalidInput
-from turnkeeper_ops.cli import options, output
+from turnkeeper import Client, Run, Settings, Status
+from turnkeeper.errors import InvalidInput, WrongStatus
+from turnkeeper.plans import reading, rules
+from turnkeeper.plans.reading import PlanFile
+from turnkeeper.store import jobs
+from turnkeeper_ops.cli import options, output, vetting
 
 if TYPE_CHECKING:
     from turnkeeper_workers.sources import Loaded
 
-_SOURCE_HELP = "file.py[:name], package.module[:name], or a Pydantic AI agent spec in YAML."
+_SOURCE_HELP = "file.py[:name], package.module[:name], a Pydantic AI agent spec in YAML, or a plan."
 
 
 class Pool(StrEnum):
@@ -34,22 +38,26 @@ class LogLevel(StrEnum):
 
 
 def worker(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP)],
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP)] = None,
+    allow_repo: Annotated[list[str] | None, typer.Option(metavar="PATH_OR_URL", help="Run plans for it.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Turns at once. [default: 200 threads]")] = None,
     pool: Annotated[Pool | None, typer.Option(help="Celery's pool. [default: threads]")] = None,
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.WARNING,
     beat: Annotated[bool, typer.Option("--beat", help="Also send the ticks of the app's schedules.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run agents until SIGTERM, which lets the turns in flight finish."""
-    loaded, settings = _load(sources)
+    """Run agents and plans until SIGTERM, which lets the turns in flight finish."""
+    if not (sources or allow_repo):
+        raise InvalidInput("A worker needs a SOURCE with agents or a plan, or a repository: --allow-repo PATH_OR_URL")
+    loaded, settings = _load(sources or [])
     from turnkeeper_workers.worker import running
 
-    service = running.service_for(loaded, sources, settings)
+    service = running.service_for(loaded, sources or [], settings, allow_repo or [])
+    names, repos = service.offer.names, [*service.offer.host.repos]
     if as_json:
-        output.write_json({"agents": list(loaded.agents), "database": str(service.database)})
+        output.write_json({"agents": names, "database": str(service.database)} | ({"repos": repos} if repos else {}))
     else:
-        output.say(f"Running {', '.join(loaded.agents)} on {service.database}")
+        output.say(f"Running {', '.join([*names, *(f'plans for {repo}' for repo in repos)])} on {service.database}")
     raise typer.Exit(running.work(service, concurrency, pool and pool.value, log_level.upper(), beat))
 
 
@@ -57,7 +65,8 @@ def run(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
     text: options.Input = None,
-    resume: Annotated[str | None, typer.Option(metavar="ID", help="Continue this run instead of starting one.")] = None,
+    resume: options.Resume = None,
+    sources: options.With = None,
     cancel_on_exit: Annotated[bool, typer.Option("--cancel-on-exit", help="Ctrl-C cancels the run.")] = False,
     key: options.Key = None,
     tenant: options.Tenant = None,
@@ -79,15 +88,52 @@ def run(
     prompt, start_options = options.read_input(text), options.start_options(context.params)
     if resume and (prompt is not None or start_options):
         raise InvalidInput("--resume continues a run as it was started, so it takes no input and no start options.")
+    if reading.is_plan(source) or (resume and Client().get(resume).kind == "plan"):
+        file = None if resume else reading.read(source)
+        started, signalled = work_on_a_plan(file, prompt or "", start_options, resume, sources or [], cancel_on_exit)
+    else:
+        started, signalled = _work_on_an_agent(source, prompt, start_options, resume, sources or [], cancel_on_exit)
+    output.write_ending(started, as_json)
+    raise typer.Exit(farewell(started, signalled, ["run", source], sources))
+
+
+def farewell(run: Run, signalled: int | None, words: list[str], sources: list[str] | None) -> int:
+    """Say how a run that has not ended goes on, and return the exit code."""
+    if run.status.ended:
+        return output.exit_code(run)
+    program = sys.argv[0] if os.access(sys.argv[0], os.X_OK) else "turnkeeper"
+    more = [word for source in sources or () for word in ("--with", source)]
+    output.say(f"To continue it: {shlex.join([program, *words, *more, '--resume', run.id])}")
+    return 128 + signalled if signalled else output.exit_code(run)
+
+
+def work_on_a_plan(
+    file: PlanFile | None, text: str, given: Any, resume: str | None, sources: list[str], cancel_on_exit: bool
+) -> tuple[Run, int | None]:
+    with output.results_only():
+        loaded, settings = _load(sources)
+        client, loaded = _client(settings), loaded.with_neighbours()
+        if file and not resume:
+            if not (given.get("key") and client._has_key(given["key"], given.get("tenant"))):
+                file.refuse(rules.unknown_agents(file.plan, loaded.agents))
+                vetting.refuse_unfit_repos(file, must_be_here=True)
+            started = client._start_plan(file, text, None, given)
+        elif (started := client.get(resume or "")).kind != "plan":
+            raise InvalidInput(f"Run {resume} is not a plan's. It is of the kind {started.kind}.")
+        elif not started.status.ended:
+            with suppress(WrongStatus):  # The run's own reason says what it still needs.
+                started.resume()
+        with client._database.connect() as connection:
+            repos = jobs.repos_of(connection, started.id)  # As they were at the start, whatever the file says now.
+        return started, _attend(started, loaded, sources, settings, repos, cancel_on_exit)
+
+
+def _work_on_an_agent(
+    source: str, prompt: str | None, given: Any, resume: str | None, others: list[str], cancel_on_exit: bool
+) -> tuple[Run, int | None]:
     with output.results_only():
         loaded, settings = _load([source])
-        from turnkeeper_ops.cli.foreground import Foreground
-        from turnkeeper_workers.engine.locks import open_locks
-        from turnkeeper_workers.worker import running
-
-        logging.basicConfig(format="%(message)s")
-        open_locks(settings)
-        client = Client(settings)
+        client = _client(settings)
         if resume:
             started = client.get(resume)
             if started.name not in loaded.agents:
@@ -95,19 +141,31 @@ def run(
             if started.status == Status.PAUSED:
                 started.resume()
         else:
-            started = client.start(_only_agent(source, loaded), prompt, **start_options)
-        service = running.service_for(loaded.with_neighbours(), [source], settings, private=True)
-        signalled = Foreground(started, service, cancel_on_exit).attend()
-    code = output.write_ending(started, as_json)
+            started = client.start(_only_agent(source, loaded), prompt, **given)
+        everything = _load([source, *others])[0] if others else loaded
+        signalled = _attend(started, everything.with_neighbours(), [source, *others], settings, [], cancel_on_exit)
     if started.status.ended and started.children:
         left = [each.id for each in client.list(parent_id=started.id, limit=1000) if not each.status.ended]
         if left:
             output.say(f"{len(left)} children that it spun off need a worker: turnkeeper worker {shlex.quote(source)}")
-    if not started.status.ended:
-        program = sys.argv[0] if os.access(sys.argv[0], os.X_OK) else "turnkeeper"
-        output.say(f"To continue it: {shlex.join([program, 'run', source, '--resume', started.id])}")
-        code = 128 + signalled if signalled else code
-    raise typer.Exit(code)
+    return started, signalled
+
+
+def _client(settings: Settings) -> Client:
+    from turnkeeper_workers.engine.locks import open_locks
+
+    open_locks(settings)  # A fleet without Redis is refused before a run is stored.
+    return Client(settings)
+
+
+def _attend(
+    run: Run, loaded: Loaded, sources: list[str], settings: Settings, repos: list[str], cancel_on_exit: bool
+) -> int | None:
+    from turnkeeper_ops.cli.foreground import Foreground
+    from turnkeeper_workers.worker import running
+
+    logging.basicConfig(format="%(message)s")
+    return Foreground(run, running.service_for(loaded, sources, settings, repos, private=True), cancel_on_exit).attend()
 
 
 def _load(sources: list[str]) -> tuple[Loaded, Settings]:
@@ -120,6 +178,8 @@ def _load(sources: list[str]) -> tuple[Loaded, Settings]:
 
 
 def _only_agent(source: str, loaded: Loaded) -> str:
+    if not loaded.agents:
+        raise InvalidInput(f"{source} has no agent to run.")
     first, *others = loaded.agents
     if others:
         raise InvalidInput(f"{source} has several agents: {', '.join(loaded.agents)}. Name one: {source}:{first}")

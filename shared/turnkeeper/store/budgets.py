@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from turnkeeper import budget
@@ -10,7 +10,7 @@ from turnkeeper.encoding import digest
 from turnkeeper.errors import WrongStatus
 from turnkeeper.model import Status
 from turnkeeper.store import requests, runs, tables
-from turnkeeper.store.transitions import LockedRun
+from turnkeeper.store.transitions import SUPERVISING, LockedRun
 
 Shortfall = tuple[LockedRun, str]
 """The run whose budget allows nothing more, and what to tell an operator."""
@@ -35,20 +35,36 @@ def reserve(run: LockedRun) -> bool:
     return True
 
 
-def block(run: LockedRun) -> bool:
+def reserve_attempt(run: LockedRun, number: int) -> bool:
+    """Count a job's launch with this number, if every budget above it allows that. Asking again counts nothing."""
+    if run.usage.get("attempts", 0) < number:
+        if _shortfall(run, budget.FOR_AN_ATTEMPT):
+            return False
+        with rolling_up(run):
+            run.set(usage={"attempts": number})
+    return True
+
+
+def time_left(run: LockedRun) -> float | None:
+    limited = [owner for owner in (run, *run.ancestors()) if "time" in (owner.budget or {})]
+    left = (owner.budget["time"] - runs.add_totals(runs.own_totals(owner), owner.below)["seconds"] for owner in limited)
+    return min(left, default=None)
+
+
+def block(run: LockedRun, measures: Collection[str]) -> bool:
     """Block a run that `reserve` refused, unless its budget was raised meanwhile."""
-    if (found := _shortfall(run)) is None:
+    if (found := _shortfall(run, measures)) is None:
         return False
     owner, reason = found
     _block(run, owner, reason)
-    if owner is not run and owner.status == Status.WAITING:
+    if owner is not run and owner.status == Status.WAITING and owner.kind not in SUPERVISING:
         _block(owner, owner, reason)
     return True
 
 
 def block_if_descendants_are(run: LockedRun) -> bool:
     """For a run that is about to wait: it must not look healthy while its own budget holds its children."""
-    if not (run.budget and run.requests("child") and (found := _shortfall(run))):
+    if not (run.budget and run.kind == "agent" and run.requests("child") and (found := _shortfall(run))):
         return False
     rows = runs.descendants(run.connection, run.id, tables.runs.c.waiting_for)
     if held := any(request.get("owner") == run.id for row in rows for request in row.waiting_for):
@@ -70,13 +86,14 @@ def change(run: LockedRun, amounts: Mapping[str, float | None]) -> None:
             each.emit("run.resumed")
 
 
-def _shortfall(run: LockedRun) -> Shortfall | None:
+def _shortfall(run: LockedRun, measures: Collection[str] = budget.FOR_A_TURN) -> Shortfall | None:
     again = run.reserved > run.turns  # A retry of a turn that was counted already.
     for owner in (run, *run.ancestors()):
         totals = runs.add_totals(runs.own_totals(owner), owner.below, {"turns": -again})
-        if owner.budget and (found := budget.shortfall(owner.budget, totals)):
+        amounts = {name: amount for name, amount in (owner.budget or {}).items() if name in measures}
+        if found := budget.shortfall(amounts, totals):
             return owner, (
-                f"Run {owner.id} can make no further request: {found[1]}. "
+                f"Run {owner.id} can start nothing more: {found[1]}. "
                 f"Raise it, or lift it with `none`: turnkeeper resume {owner.id} --budget {found[0]}=AMOUNT"
             )
     return None

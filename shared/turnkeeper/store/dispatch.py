@@ -13,6 +13,7 @@ from turnkeeper.model import RunError, Status
 from turnkeeper.store import controls, notifications, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database, is_postgresql
+from turnkeeper.store.filters import Only, within
 from turnkeeper.store.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, runs
 from turnkeeper.store.transitions import locked
 from turnkeeper.store.turns import Ticket
@@ -77,9 +78,9 @@ def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
     return [Lane._make((*row[:-1], tuple(json.loads(row[-1])))) for row in rows]
 
 
-def heads(connection: sa.Connection, lane: Lane, limit: int, only: str | None) -> list[str]:
+def heads(connection: sa.Connection, lane: Lane, limit: int, only: Only | None) -> list[str]:
     """The lane's runs that have been ready for longest."""
-    return list(connection.scalars(_HEADS.where(_within(only)), {"lane": lane.id, "limit": limit}))
+    return list(connection.scalars(_HEADS.where(within(only)), {"lane": lane.id, "limit": limit}))
 
 
 def load(connection: sa.Connection) -> list[Load]:
@@ -98,10 +99,10 @@ def mark_limited(connection: sa.Connection, subjects: list[str]) -> None:
     connection.execute(sa.update(runs).where(unlocked).values(limited=True))
 
 
-def unclaimed(connection: sa.Connection, only: str | None) -> list[tuple[Ticket, float]]:
+def unclaimed(connection: sa.Connection, only: Only | None) -> list[tuple[Ticket, float]]:
     """Tickets that were sent and not yet claimed, oldest first, with their ages in seconds."""
     query = sa.select(*_TICKET, runs.c.published_at, now()).where(IN_FLIGHT, runs.c.status == Status.QUEUED)
-    rows = connection.execute(query.where(_within(only)).order_by(runs.c.published_at))
+    rows = connection.execute(query.where(within(only)).order_by(runs.c.published_at))
     return [(Ticket(*row[:-2]), (row[-1] - row[-2]).total_seconds()) for row in rows]
 
 
@@ -133,7 +134,7 @@ def take_over(database: Database, run_id: str, epoch: int) -> bool:
         run.set(deaths=run.deaths + 1)
         run.emit("run.recovered", step=run.step, worker=run.worker)
         if run.cancel_requested:
-            trees.end_as_requested(run)
+            trees.settle(run)
         else:
             run.enqueue()
         return True
@@ -167,16 +168,17 @@ def enforce_deadlines(database: Database) -> None:
                 trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
 
 
-def fail_orphans(database: Database, served: Collection[str], older_than: float, only: str | None) -> None:
+def fail_orphans(database: Database, served: Collection[str], older_than: float, only: Only | None) -> None:
     """A parent that has a worker must not wait for ever on a child that has none."""
     parents = runs.alias()
     parent_is_served = sa.exists().where(parents.c.id == runs.c.parent_id, parents.c.queue.in_(served))
     stranded = (
         QUEUED_CHILD,
+        runs.c.kind == "agent",
         runs.c.due_at <= now(-older_than),
         runs.c.queue.not_in(served),
         parent_is_served,
-        _within(only),
+        within(only),
     )
     with database.connect() as connection:
         orphans = connection.scalars(sa.select(runs.c.id).where(*stranded).limit(_BATCH)).all()
@@ -197,10 +199,6 @@ def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
 def _stamp(connection: sa.Connection, condition: Any, **columns: Any) -> list[Ticket]:
     statement = sa.update(runs).where(_unlocked(condition)).values(published_at=now(), **columns)
     return [Ticket(*row) for row in connection.execute(statement.returning(*_TICKET))]
-
-
-def _within(only: str | None) -> sa.ColumnElement[bool]:
-    return sa.true() if only is None else (runs.c.id == only) | (runs.c.root_id == only)
 
 
 def _seconds(start: datetime, end: datetime) -> float:

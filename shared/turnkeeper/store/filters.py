@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import sqlalchemy as sa
 
@@ -50,3 +50,17 @@ def conditions(wanted: Filter) -> list[Any]:
     if (since := times.moment(wanted.get("since"), "since")) is not None:
         found.append(runs.c.updated_at >= (since if isinstance(since, datetime) else now(-since)))
     return found
+
+
+class Only(NamedTuple):
+    """The runs that a worker in the foreground serves."""
+
+    trees: frozenset[str]
+    """Each with its children and, if it is a root, all below those."""
+    singles: frozenset[str] = frozenset()
+
+
+def within(only: Only | None) -> sa.ColumnElement[bool]:
+    if only is None:
+        return sa.true()
+    return runs.c.id.in_(only.trees | only.singles) | runs.c.root_id.in_(only.trees) | runs.c.parent_id.in_(only.trees)

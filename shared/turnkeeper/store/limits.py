@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import times
+from turnkeeper import queues, times
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Limit
 from turnkeeper.starts import check_label
@@ -30,11 +30,12 @@ _IN_FORCE = (
 )
 
 
-def subjects_of(name: str, tenant: str | None, asked: list[str], defaults: Iterable[str]) -> list[str]:
+def subjects_of(queue: str, tenant: str | None, asked: list[str], defaults: Iterable[str]) -> list[str]:
     """All that a limit can name about a run. A model that its start names replaces the agent's own."""
     has_model = any(subject.startswith("model:") for subject in asked)
     kept = (subject for subject in defaults if subject.startswith("group:") or not has_model)
-    return sorted({f"agent:{name}", *([f"tenant:{tenant}"] if tenant else []), *asked, *kept})
+    named = {"agent": queues.agent_of(queue), "tenant": tenant}
+    return sorted({*(f"{kind}:{name}" for kind, name in named.items() if name), *asked, *kept})
 
 
 def applying(in_force: Mapping[str, Limit], subjects: Iterable[str]) -> dict[str, Limit]:

@@ -20,6 +20,11 @@ _WAITS_FOR = {
     "child": "the child {child_id}",
     "sleep": "the end of a sleep, at {until}",
     "delay": "its start, at {until}",
+    "process": "its process: turnkeeper logs {run_id} --follow",
+    "capacity": "{why}",
+    "integration": "the jobs that were dispatched before it to merge",
+    "jobs": "its jobs: turnkeeper show {run_id}",
+    "driver": "its driver: turnkeeper start PLAN.yaml --parent {run_id}, and at the end turnkeeper merge {run_id}",
 }
 
 
@@ -35,7 +40,7 @@ def open(run: LockedRun, request: Request) -> Request:
     stamped = stamp(request, run.id, run.now)
     run.set(waiting_for=[*run.waiting_for, stamped])
     if request["kind"] not in HOLDS:
-        shown = {name: stamped[name] for name in ("kind", "tool", "child_id", "until") if name in stamped}
+        shown = {name: stamped[name] for name in ("kind", "tool", "child_id", "until", "why") if name in stamped}
         run.emit("request.opened", request=request["id"], **shown)
     if request["kind"] in FOR_A_PERSON and request["kind"] not in BLOCKING:
         run.call_hook("waiting")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
+from turnkeeper import queues
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import KeyConflict, RunNotFound
 from turnkeeper.model import Request, RunInfo, Status, Usage
@@ -16,20 +17,16 @@ from turnkeeper.store import events, limits, notifications, records, requests, w
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import insert
 from turnkeeper.store.tables import labels, runs
+from turnkeeper.store.transitions import LockedRun
 
 _SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, "queue", "asked_subjects", "seconds", "below", "reserved")]
 _SELECT = sa.select(*_SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
 
-def queue_for(kind: str, name: str) -> str:
-    """Each name has a queue of its own, so a worker is never handed a run that it cannot take."""
-    return f"turnkeeper.{kind}.{name}"
-
-
 def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
     """Store a run, or return the one that has its id or key. Safe inside an application's transaction."""
-    queue, tenant = queue_for(new.kind, new.name), new.tenant or ""
+    queue, tenant = new.queue or queues.of_agent(new.name), new.tenant or ""
     values = {
         "id": new.id,
         "kind": new.kind,
@@ -43,7 +40,8 @@ def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
         "budget": new.budget,
         "budgeted": new.budget is not None,
         "queue": queue,
-        "lane": digest(dumps([queue, tenant, new.priority, new.subjects]))[:16],
+        "lane": _lane(queue, tenant, new.priority, new.subjects),
+        "pinned": new.pinned,
         "status": Status.QUEUED,
         "seq": 1,
         **_times(connection, new),
@@ -62,6 +60,10 @@ def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
     return _info(row)
 
 
+def route(run: LockedRun, queue: str, *, pinned: bool) -> None:
+    run.set(queue=queue, lane=_lane(queue, run.tenant, run.priority, run.asked_subjects), pinned=pinned)
+
+
 def get(connection: sa.Connection, run_id: str) -> RunInfo:
     rows = connection.execute(_GET, {"run_id": run_id}).all()
     if not rows:
@@ -69,8 +71,14 @@ def get(connection: sa.Connection, run_id: str) -> RunInfo:
     return _explained(connection, rows)[0]
 
 
-def exists(connection: sa.Connection, run_id: str, **equal_to: Any) -> bool:
-    return connection.scalar(sa.select(runs.c.id).filter_by(id=run_id, **equal_to)) is not None
+def get_all(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, RunInfo]:
+    rows = connection.execute(_SELECT.where(runs.c.id.in_(run_ids))).all() if run_ids else []
+    return {run.id: run for run in _explained(connection, rows)}
+
+
+def exists(connection: sa.Connection, run_id: str | None, **equal_to: Any) -> bool:
+    equal_to |= {"id": run_id} if run_id else {}
+    return connection.scalar(sa.select(runs.c.id).filter_by(**equal_to).limit(1)) is not None
 
 
 def find(connection: sa.Connection, conditions: list[Any], before: str | None, limit: int) -> list[RunInfo]:
@@ -87,17 +95,24 @@ def ids(connection: sa.Connection, conditions: list[Any]) -> list[str]:
     return list(connection.scalars(sa.select(runs.c.id).where(*conditions).order_by(runs.c.created_at, runs.c.id)))
 
 
-def descendants(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]) -> Sequence[Any]:
+def below(run_id: str) -> sa.CTE:
+    tree = sa.select(runs.c.id).where(runs.c.parent_id == run_id).cte(recursive=True)
+    return tree.union_all(sa.select(runs.c.id).where(runs.c.parent_id == tree.c.id))
+
+
+def descendants(
+    connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any], live: bool = False
+) -> Sequence[Any]:
     """Parents come before their children."""
-    below = sa.select(runs.c.id).where(runs.c.parent_id == run_id).cte(recursive=True)
-    below = below.union_all(sa.select(runs.c.id).where(runs.c.parent_id == below.c.id))
-    query = sa.select(runs.c.id, runs.c.parent_id, runs.c.status, *columns).join(below, below.c.id == runs.c.id)
-    return connection.execute(query.order_by(runs.c.depth, runs.c.created_at)).all()
+    tree = below(run_id)
+    query = sa.select(runs.c.id, runs.c.parent_id, runs.c.status, *columns).join(tree, tree.c.id == runs.c.id)
+    query = query.where(runs.c.ended_at.is_(None)) if live else query
+    return connection.execute(query.order_by(runs.c.depth, runs.c.created_at, runs.c.id)).all()
 
 
 def own_totals(run: Any) -> dict[str, float]:
     """What the run itself has used, counting a turn from when its budgets allowed it."""
-    return {**run.usage, "turns": max(run.turns, run.reserved), "seconds": run.seconds}
+    return {**run.usage, "turns": max(run.turns, run.reserved), "seconds": run.seconds + run.usage.get("seconds", 0)}
 
 
 def add_totals(*totals: Mapping[str, float]) -> dict[str, float]:
@@ -116,6 +131,10 @@ def progress(connection: sa.Connection, run_id: str) -> tuple[Status, int]:
 
 def watch(connection: sa.Connection, run_id: str) -> None:
     connection.execute(sa.update(runs).where(runs.c.id == run_id, ~runs.c.watched).values(watched=True))
+
+
+def _lane(queue: str, tenant: str, priority: int, subjects: list[str]) -> str:
+    return digest(dumps([queue, tenant, priority, subjects]))[:16]
 
 
 def _one(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]) -> Any:
@@ -175,16 +194,18 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
                     "Its worker has gone silent. The next worker that has it goes on from the last stored call."
                 )
             elif run.status == Status.QUEUED and row.queue not in defaults:
-                run.reason = f'No running worker has the {run.kind} "{run.name}". Start one: turnkeeper worker SOURCE'
+                run.reason = queues.why_unserved(row.queue)
             elif run.status == Status.QUEUED:
-                subjects = limits.subjects_of(run.name, run.tenant, row.asked_subjects, defaults[row.queue])
+                subjects = limits.subjects_of(row.queue, run.tenant, row.asked_subjects, defaults[row.queue])
                 if applying := limits.applying(in_force, subjects):
                     run.reason = f"It is under these limits: {', '.join(map(str, applying.values()))}"
     return found
 
 
 def _add_descendants_requests(connection: sa.Connection, run: RunInfo) -> None:
-    below = [request for row in descendants(connection, run.id, runs.c.waiting_for) for request in row.waiting_for]
+    rows = descendants(connection, run.id, runs.c.waiting_for, live=True)
+    below = [request for row in rows for request in row.waiting_for]
     if for_a_person := [request for request in below if Request(**request).needs_a_person]:
         run.waiting_for += [Request(**request) for request in for_a_person]
+        run.waiting_for.sort(key=lambda request: not request.needs_a_person)
         run.reason = requests.describe(for_a_person) if run.status == Status.WAITING else run.reason

@@ -16,6 +16,8 @@ TIMED = sa.text("status = 'waiting' AND due_at IS NOT NULL")
 HAS_DEADLINE = sa.text("deadline_at IS NOT NULL")
 IS_CHILD = sa.text("parent_id IS NOT NULL")
 QUEUED_CHILD = sa.text("parent_id IS NOT NULL AND status = 'queued'")
+PINNED = sa.text("pinned AND ended_at IS NULL")
+PAST_JOB = sa.text("kind = 'job' AND status = 'completed'")
 
 
 class Table(SQLModel, registry=registry()):
@@ -55,6 +57,8 @@ class RunRow(Table, table=True):
         _partial_index("deadline", ["deadline_at"], HAS_DEADLINE),
         _partial_index("children", ["parent_id"], IS_CHILD),
         _partial_index("queued_children", ["due_at"], QUEUED_CHILD),
+        _partial_index("pinned", ["queue"], PINNED),
+        _partial_index("past_jobs", ["fingerprint", "ended_at"], PAST_JOB),
     )
 
     id: str = _column(Id, key=True)
@@ -85,6 +89,10 @@ class RunRow(Table, table=True):
     queue: str = _column(sa.Text)
     lane: str = _column(Name)
     """Runs of one lane are alike to the dispatcher, which takes turns between lanes."""
+    pinned: bool = _column(sa.Boolean, default="0")
+    """It has a process or a workspace on its queue's host, so a cancel is followed by a turn there."""
+    holding: bool = _column(sa.Boolean, default="0")
+    """It may have holds."""
 
     status: str = _column(sa.Text)
     reason: str | None = _column(Json, null=True)
@@ -233,6 +241,42 @@ class ScheduleRow(Table, table=True):
     run_id: str | None = _column(Id, null=True)
 
 
+class HoldRow(Table, table=True):
+    __tablename__ = "turnkeeper_holds"
+    __table_args__ = (sa.Index("turnkeeper_holds_name", "name"),)
+
+    run_id: str = _run_id()
+    name: str = _column(Name, key=True)
+    granted: bool = _column(sa.Boolean)
+    capacity: int | None = _column(sa.Integer, null=True)
+    hours: str | None = _column(sa.Text, null=True)
+    rank: int = _column(sa.Integer)
+    """A run's wishes are alternatives, in this order."""
+    since: datetime = _column(Moment)
+
+
+class LogRow(Table, table=True):
+    __tablename__ = "turnkeeper_logs"
+
+    run_id: str = _run_id()
+    start: int = _column(sa.Integer, key=True)
+    stop: int = _column(sa.Integer)
+    text: str = _column(Json)
+
+
+class ResultRow(Table, table=True):
+    """A check that has passed."""
+
+    __tablename__ = "turnkeeper_results"
+    __table_args__ = (sa.Index("turnkeeper_results_name", "name", "at"),)
+
+    id: str = _column(sa.Text, key=True)
+    name: str = _column(sa.Text)
+    body: str = _column(sa.Text)
+    checksum: str = _column(sa.Text)
+    at: datetime = _column(Moment)
+
+
 metadata = Table.metadata
 runs = RunRow.__table__
 records = RecordRow.__table__
@@ -244,3 +288,6 @@ limits = LimitRow.__table__
 hooks = HookRow.__table__
 hook_calls = HookCallRow.__table__
 schedules = ScheduleRow.__table__
+holds = HoldRow.__table__
+logs = LogRow.__table__
+results = ResultRow.__table__

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from turnkeeper import queues
 from turnkeeper.errors import RunNotFound
-from turnkeeper.model import Status
-from turnkeeper.store import events, hooks, inbox, notifications
+from turnkeeper.model import FOR_A_PERSON, Status
+from turnkeeper.store import events, holds, hooks, inbox, notifications
 from turnkeeper.store.columns import now
 from turnkeeper.store.tables import runs
 
-HOLDS = ("retry", "delay")
+HOLDS = ("retry", "delay", "stopping")
 """Requests that the engine makes itself. Nothing but their time, or a control, ends the wait for them."""
+
+SUPERVISING = ("job", "plan")
+"""The kinds that are nudged when a run below them stands still, or goes on again."""
 
 _LARGE = ("checkpoint", "output")
 _THIS = runs.c.id == sa.bindparam("run_id")
@@ -41,6 +45,7 @@ class LockedRun:
         self._changes: dict[str, Any] = {}
         self._events: list[events.NewEvent] = []
         self._occasions: set[str] = set()
+        self._has_freed = False
 
     def __getattr__(self, column: str) -> Any:
         return self._changes[column] if column in self._changes else self._row[column]
@@ -65,7 +70,11 @@ class LockedRun:
         self._events.append((type, data))
 
     def call_hook(self, occasion: str) -> None:
-        self._occasions.add(occasion)
+        if self.kind != "command":
+            self._occasions.add(occasion)
+
+    def wake_dispatchers(self) -> None:
+        self._has_freed = True
 
     def post(self, kind: str, /, **data: Any) -> None:
         """Add to the inbox. A turn in flight sees `mail` move before it parks."""
@@ -112,11 +121,13 @@ class LockedRun:
         self._move(Status.BLOCKED, reason=reason, pause_requested=False)
         self.emit("run.blocked", reason=reason)
         self.call_hook("blocked")
+        self._stand_back()
 
     def pause(self) -> None:
         """`due_at` stays, so that `resume` can go back to the same wait."""
         self.set(status=Status.PAUSED, published_at=None, pause_requested=False)
         self.emit("run.paused")
+        self._stand_back()
 
     def end(self, status: Status, **columns: Any) -> None:
         """Use `trees.end`, which also sees to the run's parent and children."""
@@ -124,6 +135,7 @@ class LockedRun:
         self.set(cancel_requested=False, pause_requested=False)
         self.emit(f"run.{status}", **({"error": self.brief_error} if columns.get("error") else {}))
         self.call_hook("ended")
+        holds.release(self)
 
     def fence(self) -> None:
         """Refuse every later write of the turn in flight, and every ticket that was sent."""
@@ -139,6 +151,22 @@ class LockedRun:
         self.set(status=status, reason=None, due_at=None, published_at=None, ended_at=None)
         self.set(**columns)
 
+    def _stand_back(self) -> None:
+        """A job that stands still keeps nobody from merging or working. It asks again when it goes on."""
+        if self.kind in SUPERVISING:
+            holds.release(self, holds.WHILE_WORKING)
+            if asked := self.requests("capacity"):
+                self.close(*asked)
+                self.wake()
+
+    def _tell_supervisors(self) -> None:
+        if not self.parent_id or _standing(self._row) == _standing({**self._row, **self._changes}):
+            return
+        for each in self.ancestors():
+            if each.kind in SUPERVISING and not (each.status.ended or each.cancel_requested):
+                each.post("nudge")
+                each.enqueue() if each.status == Status.BLOCKED else each.wake()
+
     def _honour_pause(self) -> None:
         if self.pause_requested:
             self.pause()
@@ -146,17 +174,27 @@ class LockedRun:
     def _write(self) -> list[tuple[str, str]]:
         """Returns the notifications to send."""
         if not (self._changes or self._events):
-            return []
+            return [(notifications.WORK, "")] * self._has_freed
         seq = self.seq + len(self._events)
         self.connection.execute(_UPDATE, self._changes | {"run_id": self.id, "seq": seq, "updated_at": self.now})
         events.append(self.connection, self.id, self.seq, self._events)
-        hooked = [hooks.call(self.connection, self.id, seq, self.queue, each, self.status) for each in self._occasions]
+        queue = queues.anywhere(self.queue)
+        hooked = [hooks.call(self.connection, self.id, seq, queue, each, self.status) for each in self._occasions]
         notices = []
         if self.watched or ("status" in self._changes and self.status not in (Status.QUEUED, Status.RUNNING)):
             notices.append((notifications.RUNS, self.id))
-        if any(hooked) or (self._changes.get("due_at") and self.published_at is None):
+        if any(hooked) or self._has_freed or (self._changes.get("due_at") and self.published_at is None):
             notices.append((notifications.WORK, ""))
         return notices
+
+
+def _standing(row: Mapping[Any, Any]) -> str | None:
+    """Why a run does not advance by itself, as far as a supervising run cares."""
+    status = Status(row["status"])
+    if status in (Status.BLOCKED, Status.PAUSED) or (status.ended and row["kind"] in SUPERVISING):
+        return status
+    kinds = [each["kind"] for each in row["waiting_for"]] if status == Status.WAITING else []
+    return next((kind for kind in kinds if kind in (*FOR_A_PERSON, "integration", "capacity")), None)
 
 
 def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) -> LockedRun:
@@ -171,5 +209,7 @@ def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) ->
 def locked(connection: sa.Connection, run_id: str) -> Iterator[LockedRun]:
     tree: dict[str, LockedRun] = {}
     yield _lock(connection, run_id, tree)
+    for run in list(tree.values()):
+        run._tell_supervisors()
     for channel, payload in {notice for run in tree.values() for notice in run._write()}:
         notifications.notify(connection, channel, payload)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -33,7 +33,8 @@ class Ticket(NamedTuple):
     epoch: int
     name: str
     step: int
-    queue: str
+    queue: str = ""
+    """Where to send it."""
 
 
 class Claim(NamedTuple):
@@ -58,6 +59,9 @@ class Claim(NamedTuple):
     children: int
     budgeted: bool
     limited: bool
+    pinned: bool
+    cancel_requested: bool
+    """This is the turn that cleans up."""
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Changes:
     requests: list[requests.Request] = field(default_factory=list)
     """Requests to open. One that is open, or was answered since the claim, is passed over."""
     closes: list[str] = field(default_factory=list)
+    acts: list[Callable[[LockedRun], object]] = field(default_factory=list)
 
 
 _CLAIMED = [runs.c[field] for field in Claim._fields]
@@ -157,7 +162,7 @@ def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[in
 
 
 @contextmanager
-def _owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
+def owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
     try:
         with database.transaction() as connection, locked(connection, claim.id) as run:
             if run.epoch != claim.epoch:
@@ -170,7 +175,7 @@ def _owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
 @contextmanager
 def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun | None]:
     """Make the turn's write with this number. Gives None if it was already made and only its reply was lost."""
-    with _owning(database, claim) as run:
+    with owning(database, claim) as run:
         made = run.writes >= number
         if not made:
             run.set(writes=number)
@@ -183,12 +188,6 @@ def save(database: Database, claim: Claim, number: int, changes: Changes) -> Non
         with writing(database, claim, number) as run:
             if run:
                 apply(run, claim, changes)
-
-
-def reserve(database: Database, claim: Claim) -> bool:
-    """Whether the budgets above the run allow its next turn, which is then counted. Asking again counts nothing."""
-    with _owning(database, claim) as run:
-        return budgets.reserve(run)
 
 
 def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
@@ -216,13 +215,15 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
         for request in changes.requests:
             if request["id"] not in known and (opened := requests.open(run, request))["kind"] == "child":
                 trees.await_child(run, opened)
+    for act in changes.acts:
+        act(run)
 
 
 def _write_at_once(
     database: Database, statement: str, claim: Claim, number: int, changes: Changes, *more: Any
 ) -> bool | None:
     rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
-    if database.embedded or rolls_up or changes.children or changes.requests or changes.closes:
+    if database.embedded or rolls_up or changes.children or changes.requests or changes.closes or changes.acts:
         return None
     events = dumps([(type, dumps(data)) for type, data in changes.events])
     checkpoint, usage = (None if value is None else dumps(value) for value in (changes.checkpoint, changes.usage))

@@ -36,6 +36,7 @@ from turnkeeper_workers.agent.scope import Surroundings
 from turnkeeper_workers.agent.sessions import Sessions
 from turnkeeper_workers.agent.streaming import Draft
 from turnkeeper_workers.agent.supervision import Limits, Supervision
+from turnkeeper_workers.agent.workspace import WorkspaceTools
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.outcomes import Complete, Continue, Outcome, OverBudget
 from turnkeeper_workers.engine.threads import Threads
@@ -129,6 +130,7 @@ class AgentTurn:
             "model_settings": self._input.get("model_settings"),
             "usage": internals.load(RunUsage, self._progress.checkpoint.get("usage", {})),
             "usage_limits": internals.load(UsageLimits, limits) if limits else UsageLimits(request_limit=None),
+            "toolsets": [WorkspaceTools(given).toolset()] if (given := self._input.get("workspace")) else None,
             "capabilities": [*self._host.capabilities, turnkeeping],
         }
 

@@ -86,6 +86,12 @@ async def start_child(
     return Child(child_id)
 
 
+async def run_to_its_end(new: starts.NewRun) -> Answer:
+    here = _scope("shell")
+    place, child_id, start = await _start_once(here, new, detached=False)
+    return await here.answer_to(here.request(place, "child", None, child_id=child_id), start)
+
+
 async def sleep(until: times.Duration | datetime) -> None:
     """Wait for this long, or until this time, holding no worker."""
     here, when = _scope("sleep"), times.moment(until, "A sleep")
@@ -125,6 +131,11 @@ async def _start(
         options = options | {"deps": around.given_deps}
     names = (name for name, config in around.agents.items() if config.agent is agent)
     new = starts.agent_run(agent if isinstance(agent, str) else next(names, agent.name or ""), prompt, **options)
+    return await _start_once(here, new, detached)
+
+
+async def _start_once(here: Scope, new: starts.NewRun, detached: bool) -> tuple[str, str, Changes | None]:
+    around = here.around
     place, _ = await here.match("start" if detached else "child", new.fingerprint)
     if child_id := around.journal.get(place).get("child"):
         return place, child_id, None

@@ -13,11 +13,14 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.model import Limit, Status
-from turnkeeper.store import dispatch, hooks, limits, notifications, workers
+from turnkeeper.store import dispatch, grants, hooks, hosts, limits, notifications, workers
 from turnkeeper.store.database import Database
+from turnkeeper.store.filters import Only
 from turnkeeper.store.turns import Ticket
+from turnkeeper_workers.engine.absences import Absences
 from turnkeeper_workers.engine.allowance import Allowance
 from turnkeeper_workers.engine.choosing import Choice, choose, window
 from turnkeeper_workers.engine.engine import Broker
@@ -44,16 +47,13 @@ class Dispatcher:
     pulse: Pulse
     on_scan: Callable[[list[str]], None] = lambda queues: None
     """Told at each scan which of its queues hold tickets that are not being claimed."""
-    only: str | None = None
-    """Serve this run's tree and no other."""
+    only: Only | None = None
     hooks: Mapping[str, Mapping[str, str]] | None = None
     """For each queue, its hooks' tasks by occasion. None leaves hooks to other workers."""
     missing_seconds: float = MISSING_SECONDS
 
     _slots: Counter[str] = field(default_factory=Counter)
-    _served_at: dict[str, float] = field(default_factory=dict)
-    _scanned_at: float = float("-inf")
-    _watching_since: float = 0
+    _absences: Absences = field(default_factory=Absences)
     _cursor: str = ""
     _announced_at: float = float("-inf")
     _woken: threading.Event = field(default_factory=threading.Event)
@@ -78,7 +78,9 @@ class Dispatcher:
         self._announce()
         if not self.pulse.draining:
             dispatch.enforce_deadlines(self.database)
+            self._absences.note(self._slots)
             self._fail_orphans()
+            self._give_up_on_hosts()
             self._take_over()
             self.on_scan(self._replace_lost())
 
@@ -88,6 +90,8 @@ class Dispatcher:
             return SCAN_SECONDS
         next_timer = dispatch.wake_due(self.database)
         self._call_hooks()
+        if self._has_repos:
+            grants.grant_due(self.database, self.me.queues, self.only)
         with self.database.connect() as connection:
             lanes, paged = self._ready_lanes(connection)
             in_force = limits.in_force(connection)
@@ -104,7 +108,7 @@ class Dispatcher:
 
     def _publish(self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit]) -> Choice:
         subjects = {
-            lane: limits.subjects_of(lane.name, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
+            lane: limits.subjects_of(lane.queue, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
             for lane in lanes
         }
         with self.database.transaction() as connection:
@@ -158,16 +162,26 @@ class Dispatcher:
                 self._slots = workers.slots_by_queue(workers.alive(connection))
             self.me, self._announced_at = me, time.monotonic()
 
+    @property
+    def _has_repos(self) -> bool:
+        return any(map(queues.host_of, self.me.queues))
+
     def _fail_orphans(self) -> None:
-        """Only time that this dispatcher has watched counts, so a deploy or an outage of the fleet fails none."""
-        now, patience = time.monotonic(), self.database.settings.orphan_seconds
-        if now - self._scanned_at > 10 * SCAN_SECONDS:
-            self._watching_since = now
-        self._scanned_at = now
-        self._served_at |= dict.fromkeys(self._slots, now)
-        if now - self._watching_since >= patience:
-            lately = [queue for queue, at in self._served_at.items() if now - at < patience]
+        patience = self.database.settings.orphan_seconds
+        if (lately := self._absences.served_within(patience)) is not None:
             dispatch.fail_orphans(self.database, lately, patience, self.only)
+
+    def _give_up_on_hosts(self) -> None:
+        if not self._has_repos:
+            return
+        if self.only:
+            grants.revoke_from_the_suspended(self.database, self.only, self.database.settings.lease_seconds)
+        if (lately := self._absences.served_within(self.database.settings.host_seconds)) is not None:
+            with self.database.connect() as connection:
+                pinned = hosts.pinned_queues(connection)
+            for queue in pinned:
+                if queue not in (*lately, *self._slots) and queues.anywhere(queue) in self.me.queues:
+                    hosts.give_up_on(self.database, queue, self.only)
 
     def _take_over(self) -> None:
         with self.database.connect() as connection:

@@ -8,8 +8,10 @@ from datetime import timedelta
 from turnkeeper.model import RunError, Status
 from turnkeeper.store import budgets, limits, requests, trees
 from turnkeeper.store.transitions import LockedRun
+from turnkeeper.store.turns import Changes, Claim
 from turnkeeper_workers.engine.outcomes import (
     Block,
+    CleanedUp,
     Complete,
     Continue,
     Crashed,
@@ -26,35 +28,40 @@ _LONGEST_COOLDOWN = timedelta(minutes=15)
 _LONGEST_RETRY_AFTER = 24 * 3600
 
 
-def is_overtaken(run: LockedRun, outcome: Outcome, mail_seen: int) -> bool:
-    """Whether a cancel or a message has arrived before a completion, which then stores nothing."""
-    if not isinstance(outcome, Complete):
-        return False
-    late = run.mail_since(mail_seen)
-    return run.cancel_requested or any(mail.kind == "message" and mail.data["text"] for mail in late)
+def is_overtaken(run: LockedRun, claim: Claim, outcome: Outcome, changes: Changes) -> bool:
+    """Whether something has arrived that the turn's end did not reckon with. That end then stores nothing."""
+    if run.cancel_requested:
+        return not claim.cancel_requested and (isinstance(outcome, Complete) or bool(changes.children))
+    late = run.mail_since(claim.mail) if isinstance(outcome, Complete | Fail) else []
+    if claim.kind != "agent":
+        return any(mail.kind in ("merge", "attached") for mail in late)
+    return isinstance(outcome, Complete) and any(mail.kind == "message" and mail.data["text"] for mail in late)
 
 
-def apply(run: LockedRun, outcome: Outcome, mail_seen: int) -> None:
+def apply(run: LockedRun, claim: Claim, outcome: Outcome) -> None:
+    mail_seen = claim.mail
     if isinstance(outcome, Continue | Complete):
         run.set(step=run.step + 1, retries=0, waiting_for=[])
     if isinstance(outcome, Continue | Complete | Wait):
         run.set(deaths=0, crashes=0)
-    if run.cancel_requested:
+    if run.cancel_requested and not claim.cancel_requested:
         if run.drafting:
             run.emit("text.interrupted", turn=run.turns + 1, attempt=run.epoch)
-        trees.end_as_requested(run)
+        trees.settle(run)
         return
     run.void_draft()
     match outcome:
         case Complete(output):
             trees.end(run, Status.COMPLETED, output=output)
-        case Fail(error):
-            trees.end(run, Status.FAILED, error=error.model_dump())
+        case CleanedUp(output) | Fail(_, output) if run.cancel_requested:
+            trees.end_as_requested(run, output=output)
+        case Fail(error, output):
+            trees.end(run, Status.FAILED, error=error.model_dump(), output=output)
         case Retry():
             _retry(run, outcome)
         case Crashed(how):
             _crash(run, how)
-        case OverBudget() if budgets.block(run):
+        case OverBudget(measures) if budgets.block(run, measures):
             pass
         case Block(reason) if run.mail == mail_seen:
             run.block(reason)

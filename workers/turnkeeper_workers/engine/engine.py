@@ -53,7 +53,9 @@ class Engine:
             with self._claim(ticket) as turn:
                 if turn is None:
                     return "skipped"
-                alone = self.isolation if turn.run.deaths >= DEATHS_BEFORE_ISOLATION else None
+                # Only agents run users' code in this process.
+                is_suspect = turn.run.kind == "agent" and turn.run.deaths >= DEATHS_BEFORE_ISOLATION
+                alone = self.isolation if is_suspect else None
                 outcome = alone.step(turn) if alone else self._step(turn)
                 publish = self.broker is not None and self.pulse.open_road and not self.pulse.draining
                 successor = turn.commit(outcome, publish=publish) if outcome else None
@@ -115,7 +117,7 @@ class Engine:
         except (Superseded, StoreUnavailable):
             raise
         except Exception as error:
-            if turn.lease.stopped:
+            if turn.lease.stopped and not turn.run.cancel_requested:
                 return Interrupted()
             failure = RunError.of(error)
             log.error("Run %s failed outside its own code:\n%s", turn.run.id, failure.traceback)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from turnkeeper.budget import FOR_A_TURN
 from turnkeeper.model import RunError
 
 
@@ -31,7 +32,9 @@ class Wait:
 
 @dataclass(frozen=True)
 class OverBudget:
-    """`Turn.may_spend` said no."""
+    """A budget for one of these measures said no."""
+
+    measures: tuple[str, ...] = FOR_A_TURN
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,14 @@ class Complete:
 @dataclass(frozen=True)
 class Fail:
     error: RunError
+    output: Any = None
+
+
+@dataclass(frozen=True)
+class CleanedUp:
+    """The turn that follows a cancel has left nothing behind."""
+
+    output: Any = None
 
 
 @dataclass(frozen=True)
@@ -63,4 +74,4 @@ class Crashed:
     how: str
 
 
-Outcome = Continue | Retry | Wait | OverBudget | Block | Complete | Fail | Interrupted | Crashed
+Outcome = Continue | Retry | Wait | OverBudget | Block | Complete | Fail | CleanedUp | Interrupted | Crashed

@@ -7,23 +7,21 @@ from collections.abc import Callable, Collection
 from typing import Any, Protocol, TypeVar
 
 from turnkeeper.model import Status
-from turnkeeper.store import inbox, records, turns
+from turnkeeper.store import acts, budgets, inbox, records, trees, turns
 from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import OCCASIONS
 from turnkeeper.store.inbox import Mail
-from turnkeeper.store.turns import Changes, Claim, Superseded, Ticket
+from turnkeeper.store.transitions import LockedRun
+from turnkeeper.store.turns import Changes, Claim, Stopping, Superseded, Ticket
 from turnkeeper_workers.engine import endings
 from turnkeeper_workers.engine.lease import Lease, Leases, Stop
 from turnkeeper_workers.engine.outcomes import Continue, Interrupted, Outcome
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 
-__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Superseded", "Turn"]
+__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts"]
 
 T = TypeVar("T")
-
-MAX_DEPTH = 16
-MAX_CHILDREN = 1000
 
 
 class Kind(Protocol):
@@ -42,6 +40,7 @@ class Turn:
         self.run = run
         self.lease = lease
         self.changes = Changes()
+        self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
         self._pulse = pulse
@@ -51,31 +50,46 @@ class Turn:
         self._began = time.monotonic()
 
     def read(self, names: Collection[str]) -> dict[str, str]:
-        return self._query(records.read, names) if names else {}
+        return self.consult(records.read, self.run.id, names) if names else {}
 
     def read_prefix(self, prefix: str) -> dict[str, str]:
-        return self._query(records.read_prefix, prefix)
+        return self.consult(records.read_prefix, self.run.id, prefix)
 
     def inbox(self, after: int) -> list[Mail]:
         """What had arrived when the turn was claimed, past the number that the checkpoint says was read."""
-        return self._query(inbox.read, after, self.run.mail) if self.run.mail > after else []
+        return self.consult(inbox.read, self.run.id, after, self.run.mail) if self.run.mail > after else []
 
     def late_mail(self) -> list[Mail]:
         """What has arrived since the claim. It is in the next turn's inbox too."""
-        return self._query(inbox.read, self.run.mail, 2**31 - 1)
+        return self.consult(inbox.read, self.run.id, self.run.mail, 2**31 - 1)
 
     def may_spend(self) -> bool:
         """Ask before a turn that costs something. If the answer is no, end with `OverBudget`."""
-        return not self.run.budgeted or self._owning(lambda: turns.reserve(self._database, self.run))
+        return not self.run.budgeted or self.under_lock(budgets.reserve)
 
     def admit_child(self) -> str | None:
         """Count a child that is about to be started, or say why there can be none."""
-        if self.run.depth >= MAX_DEPTH:
-            return f"A tree of runs can be {MAX_DEPTH} levels deep, and this child would be deeper."
-        if self._children >= MAX_CHILDREN:
-            return f"A run can have {MAX_CHILDREN} children, and this one has them. Let children delegate."
-        self._children += 1
-        return None
+        refusal = trees.no_room(self.run.depth, self._children)
+        self._children += refusal is None
+        return refusal
+
+    def under_lock(self, action: Callable[[LockedRun], T]) -> T:
+        """For the engine's own parts. The action must be safe to repeat."""
+
+        def attempt() -> T:
+            with turns.owning(self._database, self.run) as run:
+                return action(run)
+
+        return self._owning(attempt)
+
+    def consult(self, read: Callable[..., T], *args: Any) -> T:
+        """For the engine's own parts. `read` is given a connection first."""
+
+        def attempt() -> T:
+            with self._database.connect() as connection:
+                return read(connection, *args)
+
+        return self._patiently(attempt)
 
     def save(self, changes: Changes) -> None:
         """Store progress now. Raises `Superseded` if the run was taken over."""
@@ -88,6 +102,13 @@ class Turn:
     def confirm(self) -> None:
         """Before an effect, when the turn is not `surely_held`: ask the database, and stop the lease if it says so."""
         self._patiently(lambda: self._leases.check([self.lease]))
+
+    def insist(self) -> None:
+        """Raise `Superseded` if the run has been taken over."""
+        if not self.surely_held:
+            self.confirm()
+        if self.lease.stopped is Stop.LOST:
+            raise Superseded
 
     def catch_up(self) -> None:
         """Go on from the writes that a subprocess has made under this claim."""
@@ -109,12 +130,13 @@ class Turn:
             with turns.writing(self._database, run, number) as locked:
                 if locked is None:
                     return False
-                overtaken = endings.is_overtaken(locked, outcome, run.mail)
+                overtaken = endings.is_overtaken(locked, run, outcome, changes)
                 turns.apply(
                     locked, run, Changes(usage=changes.usage, seconds=changes.seconds) if overtaken else changes
                 )
-                endings.apply(locked, Interrupted() if overtaken else outcome, run.mail)
-                if sent := publish and continues and locked.status == Status.QUEUED and not locked.limited:
+                endings.apply(locked, run, Interrupted() if overtaken else outcome)
+                is_plain = (locked.status, locked.queue, locked.limited) == (Status.QUEUED, run.queue, False)
+                if sent := publish and continues and is_plain:
                     locked.set(published_at=locked.now)
                 return bool(sent)
 
@@ -133,16 +155,9 @@ class Turn:
     def _owning(self, action: Callable[[], T]) -> T:
         try:
             return self._patiently(action)
-        except (Superseded, turns.Stopping) as error:
+        except (Superseded, Stopping) as error:
             self.lease.stop(Stop.LOST if isinstance(error, Superseded) else Stop.CANCELLED)
             raise
-
-    def _query(self, read: Callable[..., T], *args: Any) -> T:
-        def attempt() -> T:
-            with self._database.connect() as connection:
-                return read(connection, self.run.id, *args)
-
-        return self._patiently(attempt)
 
     def _patiently(self, action: Callable[[], T]) -> T:
         return patiently(action, give_up=lambda: self._pulse.overdue)

@@ -15,14 +15,12 @@ from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
-from turnkeeper_workers.agent.kind import Agents
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
-from turnkeeper_workers.engine.loops import Loops
 from turnkeeper_workers.engine.pulse import Pulse
-from turnkeeper_workers.worker.service import by_queue
+from turnkeeper_workers.worker.offer import Offer
 
 
 class Tickets(deque[Ticket]):
@@ -48,20 +46,20 @@ class Stepper:
         agents: Iterable[AnyAgent | AgentConfig],
         settings: Settings,
         *,
+        repos: Iterable[str] = (),
         slots: int = 16,
         remember: bool = False,
         capabilities: Sequence[AbstractCapability[Any]] = (),
     ) -> None:
-        configs, locks = by_name(agents), open_locks(settings)
-        served = by_queue(configs)
-        subjects = {queue: config.subjects for queue, config in served.items()}
-        me = workers.Worker(f"stepper:{secrets.token_hex(3)}", list(served), slots, subjects)
-        hooks = {queue: config.hooks for queue, config in served.items()}
+        self.offer, locks = Offer(settings, by_name(agents), repos=repos), open_locks(settings)
+        subjects = {queue: self.offer.subjects(queue) for queue in self.offer.queues}
+        me = workers.Worker(f"stepper:{secrets.token_hex(3)}", self.offer.queues, slots, subjects)
+        hooks = self.offer.hooks_by_queue(me.queues)
         self.database, self.pulse, self.tickets = Database(settings), Pulse(), Tickets()
         self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.pulse, hooks=hooks, missing_seconds=0)
         self.engine = Engine(
             worker=me.id,
-            kinds={"agent": Agents(configs, settings, Loops(), remember=remember, capabilities=capabilities)},
+            kinds=self.offer.kinds(remember=remember, capabilities=capabilities),
             database=self.database,
             leases=Leases(self.database, locks, self.pulse),
             pulse=self.pulse,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,30 +12,36 @@ from typing import Any
 from celery import Celery
 
 from turnkeeper.errors import InvalidInput
+from turnkeeper.plans import reading
 from turnkeeper.settings import Settings
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
 from turnkeeper_workers.worker import lifecycle, local, tasks
 from turnkeeper_workers.worker.broker import SOCKET_TIMEOUTS, START_QUEUE
+from turnkeeper_workers.worker.offer import Offer
 from turnkeeper_workers.worker.service import Service
 
 services: weakref.WeakKeyDictionary[Celery, Service] = weakref.WeakKeyDictionary()
 
 
 def create_app(
-    agents: Iterable[AnyAgent | AgentConfig],
+    agents: Iterable[AnyAgent | AgentConfig] = (),
     *,
+    plans: Iterable[reading.PlanSource] = (),
+    allow_repos: Iterable[str | os.PathLike[str]] = (),
     hooks: Mapping[str, str] | None = None,
     settings: Settings | None = None,
 ) -> Celery:
     """A plain Celery app for these agents: `celery -A agents worker`. It connects to nothing until it is run."""
     settings = settings or Settings()
-    return install(new_app(settings), agents, hooks=hooks, settings=settings)
+    return install(new_app(settings), agents, plans=plans, allow_repos=allow_repos, hooks=hooks, settings=settings)
 
 
 def install(
     app: Celery,
-    agents: Iterable[AnyAgent | AgentConfig],
+    agents: Iterable[AnyAgent | AgentConfig] = (),
     *,
+    plans: Iterable[reading.PlanSource] = (),
+    allow_repos: Iterable[str | os.PathLike[str]] = (),
     hooks: Mapping[str, str] | None = None,
     settings: Settings | None = None,
 ) -> Celery:
@@ -42,10 +49,17 @@ def install(
     if app in services:
         raise InvalidInput("Turnkeeper is already installed in this app. Give all agents to one call of install.")
     configs = {name: replace(each, hooks={**(hooks or {}), **each.hooks}) for name, each in by_name(agents).items()}
-    service = services[app] = Service(app, configs, settings or Settings(), _importing_module())
+    if isinstance(plans, str) or isinstance(allow_repos, str):
+        raise InvalidInput("`plans` and `allow_repos` are lists. Put the one item in brackets.")
+    offer = Offer(settings or Settings(), configs, [*map(reading.read, plans)], list(allow_repos), hooks or {})
+    return serve(app, offer, _importing_module()).app
+
+
+def serve(app: Celery, offer: Offer, sources: list[str]) -> Service:
+    service = services[app] = Service(app, offer, sources)
     tasks.register(app, service)
     lifecycle.attach(app, service)
-    return app
+    return service
 
 
 def new_app(settings: Settings, *, private: bool = False) -> Celery:

@@ -46,7 +46,11 @@ def attach(app: Celery, service: Service) -> None:
             if app.main == "turnkeeper":  # A host app's interpreter is not ours to tune.
                 _collect_garbage_less_often()
             service.serve(self.queues, worker.concurrency, Deafness(worker).notice)
-            log.info("Turnkeeper worker %s runs: %s", service.id, ", ".join(service.agents))
+            log.info(
+                "Turnkeeper worker %s runs: %s",
+                service.id,
+                ", ".join([*service.offer.names, *service.offer.host.repos]),
+            )
 
         def drain(self, how: str = "Warm", **_: Any) -> None:
             if not service.pulse.draining:

@@ -5,27 +5,35 @@ from __future__ import annotations
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from celery import signals
 from celery.beat import EmbeddedService
 from celery.worker import state
 
+from turnkeeper.plans.reading import is_plan
 from turnkeeper.settings import Settings
 from turnkeeper_workers.sources import Loaded
 from turnkeeper_workers.worker import lifecycle
-from turnkeeper_workers.worker.app import install, new_app, services
+from turnkeeper_workers.worker.app import new_app, serve, services
+from turnkeeper_workers.worker.offer import Offer
 from turnkeeper_workers.worker.service import Service
 
 
-def service_for(loaded: Loaded, sources: list[str], settings: Settings, *, private: bool = False) -> Service:
+def service_for(
+    loaded: Loaded, sources: list[str], settings: Settings, repos: Sequence[str] = (), *, private: bool = False
+) -> Service:
     """The source's own app if it has made one for just these agents, or else a new one."""
     own = [services[app] for app in loaded.apps if services[app].agents.keys() == loaded.agents.keys()]
-    if own and not private:
+    if own and not (private or repos or loaded.plans):
         return own[0]
-    service = services[install(new_app(settings, private=private), loaded.agents.values(), settings=settings)]
-    service.sources, service.discover = sources, True
+    theirs = [services[app].offer for app in loaded.apps]
+    plans = [*loaded.plans, *(file for each in theirs for file in each.plans)]
+    allowed = [*repos, *(url for each in theirs for url in each.host.repos)]
+    offer = Offer(settings, loaded.agents, plans, allowed, theirs[0].hooks if theirs else {})
+    service = serve(new_app(settings, private=private), offer, [each for each in sources if not is_plan(each)])
+    service.discover = True
     return service
 
 

@@ -7,43 +7,38 @@ import secrets
 import socket
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from celery import Celery
 
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.settings import Settings
-from turnkeeper.store import notifications, runs, workers
+from turnkeeper.store import notifications, workers
 from turnkeeper.store.database import Database
-from turnkeeper_workers.agent.config import AgentConfig
-from turnkeeper_workers.agent.kind import Agents
+from turnkeeper.store.filters import Only
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.isolation import Isolation
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
-from turnkeeper_workers.engine.loops import Loops
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.relay.relay import Relay
 from turnkeeper_workers.worker import local
 from turnkeeper_workers.worker.broker import CeleryBroker
-
-
-def by_queue(agents: Mapping[str, AgentConfig]) -> dict[str, AgentConfig]:
-    return {runs.queue_for("agent", name): config for name, config in agents.items()}
+from turnkeeper_workers.worker.offer import Offer
 
 
 class Service:
-    def __init__(self, app: Celery, agents: Mapping[str, AgentConfig], settings: Settings, sources: list[str]) -> None:
+    def __init__(self, app: Celery, offer: Offer, sources: list[str]) -> None:
         self.app = app
-        self.agents = agents
-        self.settings = settings
+        self.offer = offer
+        self.agents = offer.agents
+        self.settings = offer.settings
         self.sources = sources
         self.discover = False
         """Whether the sources are a command's, whose agents are found, or modules that register their own."""
-        self.only: str | None = None
-        """Serve this run's tree and no other."""
+        self.only: Only | None = None
         self.begin()
 
     def begin(self) -> None:
@@ -52,13 +47,14 @@ class Service:
         self.pulse = Pulse()
         self._main_pid = os.getpid()
         self._dispatcher: Dispatcher | None = None
+        self._relay: Relay | None = None
         self._databases: dict[int, Database] = {}
         self._engines: dict[int, Engine] = {}
         self._assembling = threading.Lock()
 
     @property
     def queues(self) -> list[str]:
-        return list(by_queue(self.agents))
+        return self.offer.queues
 
     @property
     def database(self) -> Database:
@@ -75,18 +71,22 @@ class Service:
 
     def serve(self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None]) -> None:
         """Start dispatching. Only the main process does."""
-        served = {queue: config for queue, config in by_queue(self.agents).items() if queue in queues}
-        me = workers.Worker(self.id, queues, slots, {queue: config.subjects for queue, config in served.items()})
-        hooks = None if self.only else {queue: config.hooks for queue, config in served.items()}
+        me = workers.Worker(self.id, queues, slots, {queue: self.offer.subjects(queue) for queue in queues})
+        hooks = None if self.only else self.offer.hooks_by_queue(queues)
         locks, broker = open_locks(self.settings), CeleryBroker(self.app)
         self._dispatcher = Dispatcher(me, self.database, locks, broker, self.pulse, on_scan, self.only, hooks)
         self._dispatcher.start()
+        if self.offer.host.repos:
+            self._relay = Relay(self.offer.host, self.database)
+            self._relay.start()
 
     def close(self) -> None:
         if engine := self._engines.pop(os.getpid(), None):
             engine.close()
         if self._dispatcher and os.getpid() == self._main_pid:
             self._dispatcher.close()
+        if self._relay and os.getpid() == self._main_pid:
+            self._relay.close()
 
     def _assemble(self) -> Engine:
         leases = Leases(self.database, open_locks(self.settings), self.pulse)
@@ -94,7 +94,7 @@ class Service:
         unheard = self.app.conf.broker_transport == local.TRANSPORT and os.getpid() != self._main_pid
         return Engine(
             worker=self.id,
-            kinds={"agent": Agents(self.agents, self.settings, Loops())},
+            kinds=self.offer.kinds(),
             database=self.database,
             leases=leases,
             pulse=self.pulse,

@@ -45,7 +45,7 @@ def register(app: Celery, service: Service) -> None:
     def turn(name: str, run_id: str, step: int, epoch: int, **_later: Any) -> str:
         """Take one turn of a run."""
         with _outlasting_sigterm():
-            return service.engine.take_turn(Ticket(run_id, epoch, name, step, runs.queue_for("agent", name)))
+            return service.engine.take_turn(Ticket(run_id, epoch, name, step))
 
     def start(task: Any, name: str, prompt: starts.Prompt = None, **options: Any) -> str:
         """Store a run for a producer that has only the broker. The task's id becomes the run's."""

@@ -1,0 +1,162 @@
+"""The `turnkeeper` that a command has. It knows no database: it writes to its spool, and the host's worker answers."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from turnkeeper import spool
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import Event, RunInfo, Status
+from turnkeeper.spool import Spool
+from turnkeeper_ops.cli import options, output
+
+_POLL_SECONDS = 0.25
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")]
+
+app = typer.Typer(
+    help="Inside a command, turnkeeper reports a verdict and looks after the command's own children.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+@app.command()
+def verdict(
+    verdict: Verdict,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[REASON]")] = None,
+    reason: Annotated[str | None, typer.Option(help="Why.")] = None,
+    findings: Annotated[str | None, typer.Option(metavar="FILE", help="A reviewer's, as JSON. - is stdin.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say whether this stage has passed. The last verdict counts."""
+    said = {"verdict": verdict.value, "reason": (reason or " ".join(words or ()))[:4000]}
+    spool.put(_spool().verdict, said | {"findings": findings and _read(findings)})
+    output.write_json(said) if as_json else output.say(f"Verdict: {verdict.value}")
+
+
+@app.command()
+def start(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml")],
+    text: options.Input = None,
+    parent: options.Parent = None,
+    key: options.Key = None,
+    budget: options.Budget = None,
+    labels: options.Labels = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Attach a plan's jobs. They branch from this job's integration branch, and merge back into it."""
+    given = {"key": key, "budget": options.parse_budget(budget), "labels": options.pairs("--label", labels)}
+    file = {"plan": _read(str(plan)), "file": str(plan.absolute()), "input": options.read_input(text) or ""}
+    output.announce(_run("start", parent, **file, options=given), as_json)
+
+
+@app.command()
+def ls(parent: options.Parent = None, as_json: options.AsJson = False) -> None:
+    """List what was attached."""
+    found = [RunInfo.model_validate(each) for each in _ask("list", None)]
+    output.write_runs([run for run in reversed(found) if parent in (None, run.parent_id)], as_json)
+
+
+@app.command()
+def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Show a child."""
+    output.write_status(_run("get", run_id), as_json)
+
+
+@app.command()
+def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:
+    """Print a child's output when it ends. Exits 0 if completed, 1 if failed or cancelled, 3 otherwise."""
+    raise typer.Exit(output.write_ending(_settled(_run("get", run_id), timeout), as_json))
+
+
+@app.command()
+def events(run_id: options.RunId, follow: Follow = False, as_json: options.AsJson = False) -> None:
+    """Print a child's events."""
+    seq = 0
+    for _ in _rounds(run_id, follow):
+        for event in map(Event.model_validate, _ask("events", run_id, after=seq)):
+            output.write_event(event, as_json)
+            seq = event.seq
+
+
+@app.command()
+def logs(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Print what a child's commands have printed."""
+    text = _ask("logs", run_id)
+    output.write_json({"text": text}) if as_json else output.write(output.plain(text).removesuffix("\n"))
+
+
+@app.command()
+def merge(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:
+    """Land a child on the integration branch by hand."""
+    raise typer.Exit(output.write_ending(_settled(_run("merge", run_id), timeout), as_json))
+
+
+@app.command()
+def cancel(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+    """End a child."""
+    output.write_status(_run("cancel", run_id), as_json)
+
+
+def _spool() -> Spool:
+    where = Spool(Path(os.environ[spool.VARIABLE]))
+    if not where.requests.is_dir() or where.exit.exists():
+        raise InvalidInput("The stage that started this process has ended, so it can no longer speak for it.")
+    return where
+
+
+def _read(name: str) -> str:
+    try:
+        text = options.read_input(name) if name == "-" else Path(name).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"Cannot read {name} as UTF-8 text: {error}") from None
+    if len(text or "") > 2**20:
+        raise InvalidInput(f"{name} is larger than 1 MiB, which is the limit inside a command.")
+    return text or ""
+
+
+def _ask(action: str, run_id: str | None, **details: Any) -> Any:
+    """It waits for as long as the host has no worker."""
+    where, name = _spool(), uuid.uuid4().hex
+    spool.put(where.requests / name, {"action": action, "run_id": run_id, **details})
+    while (reply := spool.take(_spool().replies / name, math.inf)) is None:
+        time.sleep(0.01)
+    if "error" in reply:
+        raise InvalidInput(reply["error"])
+    return reply["value"]
+
+
+def _run(action: str, run_id: str | None, **details: Any) -> RunInfo:
+    return RunInfo.model_validate(_ask(action, run_id, **details))
+
+
+def _settled(run: RunInfo, timeout: float | None) -> RunInfo:
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    while not (run.status.ended or run.status == Status.BLOCKED) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        run = _run("get", run.id)
+    return run
+
+
+def _rounds(run_id: str, follow: bool) -> Iterator[None]:
+    while follow and not _run("get", run_id).status.ended:
+        yield
+        time.sleep(_POLL_SECONDS)
+    yield

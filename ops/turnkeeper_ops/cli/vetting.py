@@ -1,0 +1,45 @@
+"""What this machine can tell of a plan before it starts."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from turnkeeper.plans import addresses, rules
+from turnkeeper.plans.reading import PlanFile
+from turnkeeper.plans.rules import Fault
+from turnkeeper.plans.schema import Plan, Repo
+from turnkeeper_workers.git import checkouts
+from turnkeeper_workers.git.program import Git, GitError
+
+
+def refuse_unfit_repos(file: PlanFile, *, must_be_here: bool) -> None:
+    """For `start`, a path may exist on the workers' machines alone."""
+    found = ((name, _flaw(repo, must_be_here)) for name, repo in file.plan.repos.items())
+    file.refuse(Fault(("repos", name), f"{flaw}.") for name, flaw in found if flaw)
+
+
+def notes(plan: Plan) -> Iterator[str]:
+    for name in rules.registered_agents(plan):
+        advice = rules.suggestion(name, plan.agents) if plan.agents else ""
+        yield f'"{name}" is not under `agents`, so it has to be a registered agent. {advice}'.strip()
+    unmeasured = [name for name, agent in plan.agents.items() if not agent.preset]
+    if unmeasured and (plan.budget.tokens is not None or plan.budget.usd is not None):
+        yield f"{', '.join(unmeasured)} reports no usage, so only the budgets for attempts and time hold it."
+    if (plan.sandbox or any(job.sandbox for job in plan.jobs.values())) and not shutil.which("bwrap"):
+        yield "Its sandbox needs bubblewrap, which this machine lacks."
+
+
+def _flaw(repo: Repo, must_be_here: bool) -> str | None:
+    folder, ref = addresses.folder_of(repo.url), repo.into and f"refs/heads/{repo.into}"
+    if folder is None or not (must_be_here or folder.exists()):
+        return None
+    try:
+        if flaw := checkouts.unfit(repo.url, ref, os.environ):
+            return flaw
+        if not Git(folder).says("rev-parse", "--verify", ref or "HEAD"):
+            return f'{folder} has no branch "{repo.into}"' if ref else f"{folder} has no commit yet. Make one"
+    except GitError as error:
+        return str(error)
+    return None

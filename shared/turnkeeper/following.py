@@ -1,0 +1,42 @@
+"""Reads what a run's commands have printed, a page at a time."""
+
+from __future__ import annotations
+
+from turnkeeper.model import Status
+from turnkeeper.starts import parse_id
+from turnkeeper.store import logs, runs, tables
+from turnkeeper.store.database import Database
+
+POLL_SECONDS = 0.2
+
+
+class LogReader:
+    """For a run that is not itself a command, a heading comes before each command's lines."""
+
+    def __init__(self, database: Database, run_id: str, follow: bool, *, headings: bool = True) -> None:
+        self.done = False
+        self._database, self._run_id, self._follow, self._headings = database, parse_id(run_id), follow, headings
+        self._offsets: dict[str, int] = {}
+        self._finished: set[str] = set()
+        self._last = self._run_id
+
+    def page(self) -> str:
+        """Nothing at all, unless `done` is set, means that it is time to wait."""
+        with self._database.connect() as connection:
+            # Statuses are read before logs: a command stores its last lines before it ends.
+            status, _ = runs.progress(connection, self._run_id)
+            rows = runs.descendants(connection, self._run_id, tables.runs.c.kind, tables.runs.c.name)
+            commands = [
+                (self._run_id, "", status),
+                *((row.id, row.name, row.status) for row in rows if row.kind == "command"),
+            ]
+            for run_id, name, its_status in commands:
+                if run_id not in self._finished:
+                    text, self._offsets[run_id] = logs.read(connection, run_id, self._offsets.get(run_id, 0))
+                    if text:
+                        is_new, self._last = self._headings and run_id != self._last, run_id
+                        return f"==> {name} ({run_id})\n" * is_new + text
+                    if Status(its_status).ended:
+                        self._finished.add(run_id)
+        self.done = status.ended or not self._follow
+        return ""

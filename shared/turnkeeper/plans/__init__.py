@@ -1,0 +1,1 @@
+"""Plans: the file, and what their runs store."""

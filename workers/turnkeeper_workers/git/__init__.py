@@ -1,0 +1,1 @@
+"""Mirrors, workspaces and landings, by way of the `git` program."""

@@ -1,0 +1,93 @@
+"""Runs git."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from turnkeeper.redaction import excerpt
+
+_TIMEOUT_SECONDS = 1800
+_QUIET = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_ENVIRONMENT = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+class GitError(Exception):
+    pass
+
+
+class RemoteError(GitError):
+    """A fetch or a push has failed, which may pass."""
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    options: Sequence[str] = ()
+    wrap: Callable[[list[str]], list[str]] = list
+    """Puts a command line into a sandbox."""
+    locks: Sequence[int] = ()
+    """Git inherits these, so a turn that follows a crash waits for what the last one left running."""
+
+    def __call__(self, *words: str | Path, input: str = "", ok: Sequence[int] = (0,)) -> str:
+        return os.fsdecode(self.run(*words, input=input, ok=ok)[1]).removesuffix("\n")
+
+    def says(self, *words: str | Path) -> bool:
+        return self.run(*words, ok=range(256))[0] == 0
+
+    def items(self, *words: str | Path, ok: Sequence[int] = (0,)) -> list[str]:
+        """For output with -z."""
+        return self(*words, ok=ok).split("\0")[:-1]
+
+    def with_env(self, **variables: str) -> Git:
+        return replace(self, env={**self.env, **variables})
+
+    def run(self, *words: str | Path, input: str = "", ok: Sequence[int] = (0,)) -> tuple[int, bytes]:
+        settings = [word for setting in _QUIET for word in ("-c", setting)]
+        status, output, errors = self.execute(["git", *settings, *self.options, *map(str, words)], input)
+        if status not in ok:
+            kind = RemoteError if words[0] in ("fetch", "push", "ls-remote") else GitError
+            said = " ".join(os.fsdecode(errors + output[:1000]).split())
+            raise kind(f"git {words[0]} failed: {excerpt(said, 1000)}")
+        return status, output
+
+    def execute(self, argv: list[str], input: str = "") -> tuple[int, bytes, bytes]:
+        # In a session of its own and with no pipes, git finishes what it is writing when the worker is killed.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+            stdin.write(os.fsencode(input))
+            stdin.seek(0)
+            try:
+                process = subprocess.Popen(
+                    self.wrap(argv),
+                    cwd=self.folder,
+                    env={**self.env, **_ENVIRONMENT},
+                    stdin=stdin,
+                    stdout=out,
+                    stderr=errors,
+                    pass_fds=self.locks,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise GitError(f"Cannot run {argv[0]} in {self.folder}: {error}") from None
+            status = _wait(process)
+            out.seek(0)
+            errors.seek(0)
+            return status, out.read(), errors.read()
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    # `wait` with a time-out would poll, and a job waits for git dozens of times.
+    timer = threading.Timer(_TIMEOUT_SECONDS, os.killpg, [process.pid, signal.SIGTERM])
+    timer.daemon = True
+    timer.start()
+    try:
+        return process.wait()
+    finally:
+        timer.cancel()

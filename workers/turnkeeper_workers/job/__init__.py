@@ -1,0 +1,1 @@
+"""The job kind: stages in a git workspace."""

@@ -1,0 +1,87 @@
+"""The ends of a job, and what each leaves of its workspace."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from turnkeeper.model import RunError, Status
+from turnkeeper_workers.engine.outcomes import CleanedUp, Complete, Continue, Fail, Outcome
+from turnkeeper_workers.job import driving, judging, merging, reviewing, saving
+from turnkeeper_workers.job.context import Blocked, Failed, Job
+from turnkeeper_workers.job.endings import Ending
+
+
+def complete(job: Job) -> Outcome:
+    if children := driving.cancel_children(job):
+        return children
+    if job.state.landed or job.saved.head == job.state.base:
+        job.workspace.remove()
+        if job.saved.commit == job.saved.head and job.state.ref:
+            job.mirror.forget(job.workspace.refs)
+    else:
+        saving.share(job)
+    return Complete(_summary(job))
+
+
+def fail(job: Job, error: RunError) -> Outcome:
+    if children := driving.cancel_children(job):
+        return children
+    state = job.state
+    saving.share_if_possible(job)
+    if state.by_hand or state.tries >= job.order.job.tries:
+        return Fail(error, _summary(job))
+    job.emit("job.retrying", tries=state.tries, ref=state.ref, error=error.type)
+    job.state = state.afresh(tries=state.tries + 1)
+    return Continue()
+
+
+def after_a_cancel(job: Job) -> Outcome:
+    """Its children have ended by now, so nothing works in the workspace."""
+    state = job.state
+    if state.saved and merging.has_landed(job):
+        state.driving = False
+        return complete(job)
+    if job.workspace.build == state.build:
+        _save_everything(job)
+        saving.share_if_possible(job)
+    state.launch = state.asked = state.answer = state.by_hand = None
+    state.cleared = False
+    if job.workspace.build != state.build or not saving.stranded(job):
+        job.workspace.remove()
+    return CleanedUp(_summary(job))
+
+
+def _save_everything(job: Job) -> None:
+    state, launch = job.state, job.state.launch
+    job.workspace.unlock()
+    try:
+        child = launch and job.fleet.look([launch.child])[launch.child]
+        if launch and child and child.status == Status.COMPLETED:
+            judging.judge(job, launch, child)  # It has been paid for, and `retry` goes on from here.
+        elif launch and child and launch.activity == "review":
+            reviewing.refuse_changes(job, Ending.of(job, launch, child))
+        elif launch and (launch.activity in ("test", "setup") or (state.trouble and state.trouble.theirs)):
+            saving.go_back_to(job, job.saved)
+        elif state.tampered:
+            saving.set_aside(job, job.workspace.snapshot())
+        else:
+            saving.save(job, "agent")
+    except Blocked as obstacle:
+        state.blocked = f"{obstacle}, then: turnkeeper resume {job.id}"
+    except Failed as failure:
+        state.error = failure.error
+
+
+def _summary(job: Job) -> dict[str, Any]:
+    state = job.state
+    return {
+        "repo": job.order.repo_name,
+        "base": state.base,
+        "commit": state.saved and state.saved.head,
+        "merged": state.landing.new if state.landed and state.landing else None,
+        "into": state.target and str(state.target),
+        "by_hand": state.by_hand if state.landed else None,
+        "ref": state.ref if state.shared or not state.landed else None,
+        "workspace": str(job.workspace.folder) if job.workspace.folder.exists() else None,
+        **({"changed_by_reviewer": state.tampered} if state.tampered else {}),
+    }

@@ -1,0 +1,74 @@
+"""One turn of a job: take in its mail, then start or judge a stage."""
+
+from __future__ import annotations
+
+from turnkeeper_workers.command.sandbox import Unconfined
+from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome
+from turnkeeper_workers.engine.turn import Mail, Turn, acts
+from turnkeeper_workers.git import locking, setbacks
+from turnkeeper_workers.git.landing import Refused
+from turnkeeper_workers.git.program import GitError
+from turnkeeper_workers.host import Host
+from turnkeeper_workers.job import course, saving
+from turnkeeper_workers.job.context import Blocked, Failed, Job
+
+
+class Jobs:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def step(self, turn: Turn) -> Outcome:
+        with locking.of_job(self._host, turn.run.id) as lock:
+            turn.insist()  # The lock may have been long in coming.
+            job = Job(turn, self._host, lock)
+            for mail in turn.inbox(job.state.mail):
+                _read(job, mail)
+            job.settle()
+            outcome = _advance(job)
+        turn.changes.checkpoint = job.checkpoint()
+        return outcome
+
+    def close(self) -> None:
+        """A job keeps nothing between its turns."""
+
+
+def _advance(job: Job) -> Outcome:
+    try:
+        return course.advance(job)
+    except Failed as failure:
+        job.state.error = failure.error
+        job.changes.acts.append(acts.release("merge:"))
+        return Continue()
+    except (Blocked, Refused) as obstacle:
+        saving.share_if_possible(job)
+        return _block(job, f"{obstacle}, then: turnkeeper resume {job.id}")
+    except (GitError, Unconfined) as error:
+        job.roll_back()
+        outcome = setbacks.outcome_of(error, job.turn)
+        return _block(job, outcome.reason) if isinstance(outcome, Block) else outcome
+
+
+def _block(job: Job, reason: str) -> Block:
+    job.state.blocked, job.state.cleared = reason, False
+    return Block(reason)
+
+
+def _read(job: Job, mail: Mail) -> None:
+    state = job.state
+    state.mail = mail.number
+    match mail.kind:
+        case "resume" if state.blocked:
+            state.blocked, state.touched = None, True
+        case "retry" if state.error:
+            job.state = state.afresh(tries=1)
+        case "attached":
+            state.driving = True
+        case "merge":
+            state.by_hand, state.touched = mail.data["by"], True
+            state.blocked = state.error = state.trouble = state.asked = state.answer = None
+            if mail.data["direct"] and job.order.final:
+                state.target = job.order.final
+        case "answer" if mail.data["request"] == "integration":
+            state.cleared = True
+        case "answer" if mail.data["request"] == state.asked:
+            state.answer, state.touched = mail.data, True

@@ -1,0 +1,79 @@
+"""Gives a failure to a repairer. The repairer never gives the verdict: the stage runs again."""
+
+from __future__ import annotations
+
+from turnkeeper.plans.schema import Stage
+from turnkeeper.plans.states import Trouble
+from turnkeeper_workers.engine.outcomes import Outcome
+from turnkeeper_workers.engine.turn import acts
+from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.job import launching, prompts, saving
+from turnkeeper_workers.job.context import Blocked, Failed, Job
+from turnkeeper_workers.job.endings import Ending
+
+
+def after_a_failure(job: Job, stage: Stage, failure: str, output: str) -> None:
+    job.state.worked = [name for name in job.state.worked if name != stage.name]
+    if not _ask_for_one(job, stage, Trouble(stage=stage.name, text=f"{failure}\n\n{output}".strip())):
+        used = job.state.repairs.get(stage.name)
+        after = f" after {used} {'rework' if stage.review else 'repair'}{'s' * (used > 1)}" if used else ""
+        raise Failed("StageFailed", f'The stage "{stage.name}" failed{after}. {failure}\n{output[-2000:]}'.strip())
+
+
+def after_a_conflict(job: Job, theirs: str, name: str, files: list[str]) -> None:
+    stage = job.merge_stage
+    job.emit("merge.conflicted", files=files[:100], theirs=theirs)
+    if not _ask_for_one(job, stage, Trouble(stage=stage.name, text=name, theirs=theirs, files=files)):
+        raise Blocked(
+            f"Its work conflicts with {name} in {listed(files)}. In {job.workspace.folder}, "
+            f"run `git merge {theirs[:12]}` and resolve that"
+        )
+
+
+def launch(job: Job, trouble: Trouble) -> Outcome:
+    stage = job.named(trouble.stage)
+    repair = job.order.job.repair_of(stage)
+    assert repair
+    outcome = launching.agent(job, "repair", stage, repair, prompts.for_repair(job, repair, trouble))
+    if job.state.launch:
+        job.state.repairs[stage.name] = job.state.repairs.get(stage.name, 0) + 1
+        if trouble.theirs:
+            job.workspace.move_to(job.mirror.snapshot_of(job.saved.head))
+            job.workspace.begin_merge(trouble.theirs)
+    return outcome
+
+
+def judge(job: Job, ending: Ending) -> None:
+    state, failure = job.state, ending.failure
+    trouble = state.trouble
+    assert trouble
+    if not failure and (marked := job.workspace.marked(trouble.files)):
+        failure = f"It left the markers of a conflict in {listed(marked)}."
+    if failure:
+        discard(job)
+    else:
+        saving.commit_and_save(job, "agent", f"{job.order.name}: repair {trouble.stage}")
+    ending.record(job, failure)
+    state.trouble = state.began = None
+    saving.guard(job)
+
+
+def discard(job: Job) -> None:
+    """After a repairer that did not pass. Its commits count, as anyone's do, unless they may hold half a merge."""
+    trouble = job.state.trouble
+    if trouble and trouble.theirs:
+        saving.go_back_to(job, job.saved)
+        return
+    saving.save(job, "agent")
+    job.state.began = None
+    if not job.stage.agent:
+        saving.drop_dirty_files(job)
+
+
+def _ask_for_one(job: Job, stage: Stage, trouble: Trouble) -> bool:
+    state, repair = job.state, job.order.job.repair_of(stage)
+    if state.by_hand or not (repair and repair.agent) or state.repairs.get(stage.name, 0) >= repair.attempts:
+        return False
+    state.trouble, state.cleared, state.landing = trouble, False, None
+    job.changes.acts.append(acts.release("merge:"))
+    return True

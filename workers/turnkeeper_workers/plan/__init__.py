@@ -1,0 +1,1 @@
+"""The plan kind: a graph of jobs, and its acceptance."""

@@ -1,0 +1,101 @@
+"""Runs every check on the integrated trees, then asks the people. What was said of other trees does not count."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from turnkeeper.encoding import digest, dumps
+from turnkeeper.model import RunError, Status
+from turnkeeper.plans.orders import Sibling
+from turnkeeper.plans.schema import Check, Job, Stage
+from turnkeeper_workers.engine.outcomes import Fail, Outcome, Wait
+from turnkeeper_workers.engine.turn import acts
+from turnkeeper_workers.job.approving import objection
+from turnkeeper_workers.plan.context import PlanRun
+
+
+def accept(run: PlanRun) -> Outcome:
+    state = run.state
+    trees = digest(dumps({name: place.tree for name, place in state.places.items()}))
+    if state.checked != trees:
+        run.changes.acts += map(acts.cancel, state.checking.values())
+        state.checked, state.answers = trees, {}
+        state.checking = {repo: _start(run, repo, checks) for repo in run.plan.repos if (checks := _checks(run, repo))}
+        if state.checking:
+            return run.await_jobs([], some_can_go_on=True)
+    jobs = run.fleet.look(state.checking.values()).values()
+    if live := [job for job in jobs if not job.status.ended]:
+        return run.await_jobs(live, some_can_go_on=any(job.status != Status.BLOCKED for job in live))
+    for job in jobs:
+        if job.status != Status.COMPLETED:
+            return _rejection(f"{job.name} ({job.id}): {job.error.message if job.error else 'It was cancelled.'}")
+    return _ask(run) or run.enter("verify")
+
+
+def _all_checks(run: PlanRun) -> Iterator[tuple[str | None, str, Check]]:
+    """Each with its job, if it has one, and its repository."""
+    for name, job in run.plan.jobs.items():
+        if job.merges:
+            yield from ((name, run.plan.repo_of(job), check) for check in job.accept)
+    yield from ((None, run.plan.repo_of(check), check) for check in run.plan.accept)
+
+
+def _checks(run: PlanRun, repo: str) -> list[Stage]:
+    stages = []
+    for owner, where, check in _all_checks(run):
+        if where == repo and not check.approval:
+            job = run.plan.jobs[owner] if owner else Job(stages=[check])
+            own = {"name": f"{owner}: {check.name}" if owner else check.name, "env": job.env | check.env}
+            stages.append(
+                Stage.model_validate(
+                    check.model_dump(exclude={"repo"}) | own | {"network": job.network and check.network}
+                )
+            )
+    landing = run.state.places[repo].landing
+    if (test := run.plan.repos[repo].test) and landing and landing.new != landing.old:
+        stages.insert(0, Stage(name="the repository's test", run=test))
+    return stages
+
+
+def _start(run: PlanRun, repo: str, checks: list[Stage]) -> str:
+    commits = _commits(run)
+    others = {name: each for name, each in run.plan.repos.items() if name != repo}
+    siblings = {
+        name: Sibling(url=each.url, source=run.target(name), commit=commits[name]) for name, each in others.items()
+    }
+    # The trees hold what sandboxed agents wrote, and the checks run it.
+    job = Job(stages=checks, sandbox=any(each.sandbox for each in run.plan.jobs.values()))
+    return run.start_job(f"accept {repo}", job, repo, commit=commits[repo], siblings=siblings)
+
+
+def _ask(run: PlanRun) -> Outcome | None:
+    state, commits = run.state, _commits(run)
+    for owner, repo, check in _all_checks(run):
+        if not check.approval or (owner and _was_approved_as_it_is(run, owner, commits[repo])):
+            continue
+        name = f"{owner}: {check.name}" if owner else check.name
+        request_id = digest(f"{run.id} {state.checked} {name}")[:10]
+        if (answer := state.answers.get(request_id)) is None:
+            question = check.approval.replace("{input}", run.order.input)
+            asked = {"tool": name, "prompt": question, "args": {"commits": commits}, "timeout": check.timeout}
+            run.changes.requests.append({"id": request_id, "kind": "approval", **asked})
+        elif failure := objection(answer):
+            return _rejection(f'"{name}": {failure}')
+        else:
+            answer |= {"check": name, "commits": commits}
+    run.changes.closes.append("jobs")
+    return Wait() if run.changes.requests else None
+
+
+def _was_approved_as_it_is(run: PlanRun, job: str, commit: str) -> bool:
+    result = json.loads(run.turn.read([f"job/{job}"])[f"job/{job}"])
+    return bool(result["commit"] == commit and not result["by_hand"])
+
+
+def _commits(run: PlanRun) -> dict[str, str]:
+    return {name: place.landing.new for name, place in run.state.places.items() if place.landing}
+
+
+def _rejection(cause: str) -> Fail:
+    return Fail(RunError(type="NotAccepted", message=f"The plan was not accepted, so no branch has moved. {cause}"))

@@ -1,0 +1,107 @@
+"""A plan, for the length of one turn."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from turnkeeper.model import RunInfo, Status
+from turnkeeper.plans import addresses
+from turnkeeper.plans.orders import JobOrder, PlanOrder, Target, integration_of, job_run
+from turnkeeper.plans.schema import Job
+from turnkeeper.plans.states import PlanState
+from turnkeeper_workers.engine.fleet import Fleet
+from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome, Wait
+from turnkeeper_workers.engine.turn import Changes, Turn, acts
+from turnkeeper_workers.git.mirror import Mirror
+from turnkeeper_workers.host import Host
+
+
+class Parsed:
+    """What a worker may keep of a plan between its turns, so that a turn costs little however many jobs there are."""
+
+    def __init__(self, text: str) -> None:
+        self.order = PlanOrder.model_validate_json(text)
+        self.integrates = self.order.plan.integrates
+
+    @cached_property
+    def upstream(self) -> dict[str, set[str]]:
+        """For each job, the repositories of all that it needs, directly or not."""
+        plan = self.order.plan
+        found: dict[str, set[str]] = {}
+        for name in graphlib.TopologicalSorter({name: job.needs for name, job in plan.jobs.items()}).static_order():
+            needs = plan.jobs[name].needs
+            found[name] = {repo for need in needs for repo in (plan.repo_of(plan.jobs[need]), *found[need])}
+        return found
+
+
+class PlanRun:
+    def __init__(self, turn: Turn, host: Host, parsed: Parsed) -> None:
+        self.id, self.turn, self.host, self.fleet = turn.run.id, turn, host, Fleet(turn)
+        self.parsed, self.order, self.plan = parsed, parsed.order, parsed.order.plan
+        self.state = PlanState.model_validate(turn.run.checkpoint or {})
+
+    @property
+    def changes(self) -> Changes:
+        return self.turn.changes
+
+    def checkpoint(self) -> dict[str, Any]:
+        return self.state.model_dump(mode="json", exclude_defaults=True)
+
+    def store(self) -> None:
+        changes, self.turn.changes = self.changes, Changes()
+        changes.checkpoint = self.checkpoint()
+        self.turn.save(changes)
+
+    def emit(self, type: str, /, **data: Any) -> None:
+        self.changes.events.append((type, data))
+
+    def enter(self, phase: Any) -> Continue:
+        self.state.phase, self.state.visited = phase, []
+        return Continue()
+
+    def visit_each_repo(self, action: Callable[[str, Mirror], Outcome | None]) -> Outcome | None:
+        """A worker touches only the repositories that it is allowed, so the run goes to one that has the next."""
+        for name, repo in self.plan.repos.items():
+            if name not in self.state.visited:
+                if repo.url not in self.host.repos:
+                    self.changes.acts.append(acts.route(addresses.queue(repo.url)))
+                    return Continue()
+                if outcome := action(name, Mirror(self.host, repo.url)):
+                    return outcome
+                self.state.visited.append(name)
+        return None
+
+    def target(self, repo: str) -> Target:
+        """Where the repository's jobs start and merge."""
+        return (
+            integration_of(self.id, self.plan.repos[repo]) if self.parsed.integrates else self.state.places[repo].into
+        )
+
+    def start_job(self, name: str, job: Job, repo: str, **details: Any) -> str:
+        plan, place = self.plan, self.state.places[repo]
+        inherited = {"sandbox": plan.sandbox or job.sandbox, "network": plan.network and job.network}
+        order = JobOrder(
+            plan=plan.name,
+            name=name,
+            job=job.model_copy(update=inherited | {"env": plan.env | job.env}),
+            repo_name=repo,
+            repo=plan.repos[repo],
+            agents=plan.agents,
+            folder=self.order.folder,
+            input=self.order.input,
+            interrupted=plan.interrupted,
+            target=self.target(repo),
+            final=place.into,
+            hashes={file.path: place.hashes.get(file.path, "") for stage in job.steps for file in stage.inputs},
+            **details,
+        )
+        self.changes.children.append((new := job_run(order), False))
+        return new.id
+
+    def await_jobs(self, live: Iterable[RunInfo], *, some_can_go_on: bool) -> Outcome:
+        self.changes.requests.append({"id": "jobs", "kind": "jobs"})
+        blocked = [f'Job "{run.name}" is blocked. {run.reason}' for run in live if run.status == Status.BLOCKED]
+        return Wait() if some_can_go_on or not blocked else Block("\n".join(blocked[:10]))

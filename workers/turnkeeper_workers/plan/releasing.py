@@ -1,0 +1,109 @@
+"""Lands a plan's integration branches. Several repositories cannot move as one, so all are checked first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from turnkeeper.plans.states import Landing
+from turnkeeper_workers.engine.outcomes import Block, Outcome, Retry, Wait
+from turnkeeper_workers.engine.turn import acts
+from turnkeeper_workers.git import landing as branch
+from turnkeeper_workers.git import setbacks
+from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.mirror import Conflict, Mirror
+from turnkeeper_workers.git.program import GitError
+from turnkeeper_workers.plan.context import PlanRun
+from turnkeeper_workers.plan.scheduling import completion
+
+
+def combine(run: PlanRun) -> Outcome:
+    """What is accepted has to be what lands, so each integration branch first takes in its target."""
+    return _visit(run, _combine) or run.enter("accept")
+
+
+def verify(run: PlanRun) -> Outcome:
+    return _visit(run, _verify) or run.enter("land")
+
+
+def land(run: PlanRun) -> Outcome:
+    return _visit(run, _land) or completion(run)
+
+
+def _visit(run: PlanRun, action: Callable[[PlanRun, str, Mirror], Outcome | None]) -> Outcome | None:
+    try:
+        return run.visit_each_repo(partial(action, run))
+    except branch.Refused as obstacle:
+        return _block(run, str(obstacle))
+    except GitError as error:
+        outcome = setbacks.outcome_of(error, run.turn)
+        return outcome if isinstance(outcome, Retry) else _block(run, f"{error}. Mend the cause")
+
+
+def _combine(run: PlanRun, name: str, mirror: Mirror) -> None:
+    place, integration = run.state.places[name], run.target(name)
+    old, tip = mirror.fetch(place.into), mirror.fetch(integration)
+    if place.landing and branch.has_landed(mirror, old, place.landing):
+        _note_landed(run, name, place.landing)
+    new = mirror.combine(old, tip, f"Merge {run.plan.name}\n\nTurnkeeper-Plan: {run.id}\n")
+    if isinstance(new, Conflict):
+        raise branch.Refused(
+            f'In "{name}", {place.into} has moved and conflicts with the plan\'s work in {listed(new.files)}. '
+            f"Fetch {integration.ref} from {integration.url}, merge {place.into} into it and push it back"
+        )
+    if new != tip:
+        mirror.push(new, integration, old=tip)
+    place.landing, place.tree = Landing(old=old, new=new), mirror.tree(new)
+
+
+def _verify(run: PlanRun, name: str, mirror: Mirror) -> Outcome | None:
+    place = run.state.places[name]
+    assert place.landing
+    if (mirror.fetch(place.into), mirror.fetch(run.target(name))) != (place.landing.old, place.landing.new):
+        return run.enter("combine")
+    if place.landing.new != place.landing.old:
+        branch.check(mirror, place.into, place.landing)
+    return None
+
+
+def _land(run: PlanRun, name: str, mirror: Mirror) -> Outcome | None:
+    place = run.state.places[name]
+    landing = place.landing
+    assert landing
+    if landing.new == landing.old:
+        return None
+    if not run.fleet.hold(branch.lock(place.into)):
+        return Wait()
+    has_landed = branch.has_landed(mirror, mirror.fetch(place.into), landing)
+    if not has_landed:
+        mirror.fetch(run.target(name))  # Another host may have combined it.
+        branch.check(mirror, place.into, landing)
+        landing.recorded = True
+        run.emit("merge.recorded", repo=name, into=str(place.into), old=landing.old, new=landing.new)
+        run.changes.acts.append(acts.unless_cancelled)
+        run.store()
+        has_landed = branch.land(mirror, place.into, landing)
+    run.changes.acts.append(acts.release("merge:"))
+    if has_landed:
+        _note_landed(run, name, landing)
+        run.store()
+        return None
+    if any(each.landed for each in run.state.places.values()):
+        raise branch.Refused(f'In "{name}", {place.into} moved after it was checked. To accept it anew, look at it')
+    return run.enter("combine")
+
+
+def _note_landed(run: PlanRun, name: str, landing: Landing) -> None:
+    place = run.state.places[name]
+    if place.landed != landing.new:
+        place.landed = landing.new
+        run.emit("merge.landed", repo=name, into=str(place.into), old=landing.old, new=landing.new, by=None)
+
+
+def _block(run: PlanRun, obstacle: str) -> Block:
+    landed = [
+        f"{name} ({place.into} at {place.landed[:12]})" for name, place in run.state.places.items() if place.landed
+    ]
+    run.enter("combine")  # By the time that it is resumed, anything may have moved.
+    so_far = f"Landed already: {', '.join(landed)}." if landed else "Nothing has landed."
+    return Block(f"{so_far} {obstacle}, then: turnkeeper resume {run.id}")

@@ -1,0 +1,1 @@
+"""Connects the spools and workspaces of a host to the database."""
