@@ -1,20 +1,31 @@
 import gc
 import os
+import shutil
 
 import pytest
 from hypothesis import settings as hypothesis_settings
+from pydantic_ai import ModelMessagesTypeAdapter
 from pytest_celery import CeleryTestBroker
 
+from support import statements
 from support.fleet import LEASE, Fleet
 from support.probe import Probe
 from support.scripted import agent
 from support.servers import Postgres, Redis
 from turnkeeper import Client, Settings
+from turnkeeper.store.database import Database
 from turnkeeper_workers.testing.stepper import Stepper
 
 gc.set_threshold(50_000)  # As a worker does.
+ModelMessagesTypeAdapter.rebuild()  # Or each fork of a crash test would build it.
+statements.share_between_engines()
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cold: start each program in a new interpreter, and not as a fork")
+    config.addinivalue_line("markers", "fresh_database: start with no schema and no home, and not with a copy")
 
 
 @pytest.fixture(autouse=True)
@@ -39,17 +50,49 @@ def redis(tmp_path):
     server.teardown()
 
 
+def migrate(**settings):
+    database = Database(Settings(redis_url=None, **settings))
+    database.check_schema()
+    database.close()
+
+
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("migrated") / "home"
+    migrate(database_url=None, home=home)
+    return home
+
+
+@pytest.fixture(scope="session")
+def migrated_database(postgres):
+    postgres.revive()
+    postgres.execute("CREATE DATABASE migrated")
+    migrate(database_url=postgres.url("migrated"))
+    return "migrated"
+
+
 @pytest.fixture
-def embedded_settings(tmp_path):
+def fresh_database(request):
+    return bool(request.node.get_closest_marker("fresh_database"))
+
+
+@pytest.fixture
+def cold(request):
+    return bool(request.node.get_closest_marker("cold") or os.environ.get("COLD"))
+
+
+@pytest.fixture
+def embedded_settings(migrated_home, fresh_database, tmp_path):
+    if not fresh_database:
+        shutil.copytree(migrated_home, tmp_path / "home", dirs_exist_ok=True)
     return Settings(home=tmp_path / "home")
 
 
 @pytest.fixture
-def fleet_settings(postgres, redis, tmp_path):
+def fleet_settings(postgres, migrated_database, fresh_database, redis, tmp_path):
     postgres.revive()
-    return Settings(
-        database_url=postgres.new_database(), redis_url=redis.url, lease_seconds=LEASE, home=tmp_path / "home"
-    )
+    url = postgres.new_database() if fresh_database else postgres.copy_database(migrated_database)
+    return Settings(database_url=url, redis_url=redis.url, lease_seconds=LEASE, home=tmp_path / "home")
 
 
 @pytest.fixture(params=["embedded", "fleet"])
@@ -83,15 +126,15 @@ def stepper(make_stepper):
 
 
 @pytest.fixture
-def fleet(fleet_settings, tmp_path):
-    fleet = Fleet(fleet_settings, tmp_path)
+def fleet(fleet_settings, cold, tmp_path):
+    fleet = Fleet(fleet_settings, tmp_path, cold)
     yield fleet
     fleet.close()
 
 
 @pytest.fixture
-def embedded(embedded_settings, tmp_path):
-    fleet = Fleet(embedded_settings, tmp_path)
+def embedded(embedded_settings, cold, tmp_path):
+    fleet = Fleet(embedded_settings, tmp_path, cold)
     yield fleet
     fleet.close()
 

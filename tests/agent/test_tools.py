@@ -165,7 +165,8 @@ def test_a_worker_reuses_its_mcp_session_and_replaces_one_that_died(client, make
         "import os\nfrom fastmcp import FastMCP\nserver = FastMCP('pids')\n"
         "server.tool(lambda: os.getpid(), name='pid')\nserver.run(show_banner=False)\n"
     )
-    toolset = MCPToolset(StdioTransport(sys.executable, [str(server)], keep_alive=False))
+    # On a busy machine, the server's imports take longer than the 5 seconds that it has by default.
+    toolset = MCPToolset(StdioTransport(sys.executable, [str(server)], keep_alive=False), init_timeout=60)
     stepper = make_stepper(Agent("test", name="agent", toolsets=[toolset]))
 
     def pid():

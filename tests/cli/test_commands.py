@@ -15,6 +15,8 @@ SOURCE = "support.scripted"
 AGENTS = "from pydantic_ai import Agent\nfirst = Agent('test', name='one')\nsecond = Agent('test', name='two')\n"
 
 
+@pytest.mark.cold
+@pytest.mark.fresh_database
 def test_the_example_audits_a_folder_with_no_service_and_no_key(embedded):
     (folder := embedded.folder / "my café").mkdir()
     (folder / "app.py").write_text("password = 'correct horse'\n# " + "TODO: tidy\n")
@@ -60,6 +62,7 @@ def test_cancel_on_exit_cancels(embedded, probe):
     assert (process.wait(), embedded.client.list()[0].status) == (1, "cancelled")
 
 
+@pytest.mark.cold
 def test_run_goes_on_after_kill_9_under_the_same_key(embedded, probe):
     arguments = ["run", SOURCE, script([call("a")], [call("b", gate="go")]), "--key", "k"]
     process = embedded.spawn("turnkeeper", *arguments)
@@ -153,6 +156,8 @@ def test_a_wrong_setting_is_named_without_its_value(embedded):
     )
 
 
+@pytest.mark.cold
+@pytest.mark.fresh_database
 def test_migrate_and_doctor(fleet, redis):
     assert fleet.json("doctor")["ok"]
     assert fleet.json("migrate")["from"] == 0

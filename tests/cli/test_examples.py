@@ -91,6 +91,6 @@ def test_the_hook_example(embedded):
 
 
 def test_the_crash_test_example(embedded):
-    assert "1 passed" in python(
-        embedded, "-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider", EXAMPLES / "test_refunds.py"
-    )
+    tests = embedded.spawn("pytest", "-c", os.devnull, "-p", "no:cacheprovider", EXAMPLES / "test_refunds.py")
+
+    assert tests.wait() == 0 and "1 passed" in tests.logs()

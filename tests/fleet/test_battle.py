@@ -73,6 +73,7 @@ def test_kill_9_repeats_only_the_calls_in_flight(celery_setup, fleet, probe):
     assert len({note["key"] for note in probe.notes("start")}) == 16
 
 
+@pytest.mark.cold
 def test_another_worker_goes_on_within_the_lease_and_five_seconds(celery_setup, fleet, probe):
     run = fleet.client.start("scripted", script([call("dns"), call("tls"), call("headers", gate="go")]))
     until(lambda: event_types(run).count("tool.finished") == 2 and "headers" in probe.starts)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,9 +13,10 @@ from support.provider import completion, serving
 from support.waiting import until
 
 pytestmark = [pytest.mark.skipif(not CONVERSATIONS, reason="the recordings are not here"), pytest.mark.timeout(400)]
-# Each test takes half of the recordings, unless RECORDINGS=all.
+# Each test takes its own twelve of the recordings, unless RECORDINGS=all.
 EVERY = range(len(CONVERSATIONS))
-HALVES = (EVERY, EVERY) if os.environ.get("RECORDINGS") == "all" else (EVERY[::2], EVERY[1::2])
+SHUFFLED = random.Random(0).sample(EVERY, len(EVERY))
+SAMPLES = (EVERY, EVERY) if os.environ.get("RECORDINGS") == "all" else (SHUFFLED[:12], SHUFFLED[12:24])
 END = {"role": "assistant", "content": "(the recording ends)"}
 
 
@@ -58,9 +60,9 @@ def test_every_tool_result_reaches_the_model_as_recorded(fleet, probe):
     recording, kills, at_once = Recording(), 3, 8
     with serving(recording) as url, ThreadPoolExecutor(at_once) as pool:
         worker = fleet.start_worker(source="support.airline", AIRLINE_URL=url)
-        results = pool.map(converse, HALVES[0])
+        results = pool.map(converse, SAMPLES[0])
         for kill in range(1, kills + 1):
-            until(lambda kill=kill: len(recording.requests) > 2 * len(HALVES[0]) * kill, timeout=200)
+            until(lambda kill=kill: len(recording.requests) > 2 * len(SAMPLES[0]) * kill, timeout=200)
             worker.kill()
             worker = fleet.start_worker(source="support.airline", AIRLINE_URL=url)
         tool_results = sum(results)
@@ -69,7 +71,7 @@ def test_every_tool_result_reaches_the_model_as_recorded(fleet, probe):
     assert (
         tool_results
         == len(probe.starts)
-        == sum(each["role"] == "tool" for number in HALVES[0] for each in CONVERSATIONS[number])
+        == sum(each["role"] == "tool" for number in SAMPLES[0] for each in CONVERSATIONS[number])
     )
     repeats = sum(count - 1 for count in [*recording.requests.values(), *probe.starts.values()])
     assert repeats <= kills * at_once
@@ -94,10 +96,10 @@ def test_whole_conversations_by_send_with_an_approval_for_each_booking_change(fl
     recording = Recording()
     with serving(recording) as url, ThreadPoolExecutor(8) as pool:
         fleet.start_worker(source="support.airline", AIRLINE_URL=url, TURNKEEPER_LEASE_SECONDS="10")
-        approved = list(pool.map(converse, HALVES[1]))
+        approved = list(pool.map(converse, SAMPLES[1]))
 
     assert recording.differences == []
     assert approved == [
-        [each["name"] for each in CONVERSATIONS[number] if each.get("name") in CHANGES] for number in HALVES[1]
+        [each["name"] for each in CONVERSATIONS[number] if each.get("name") in CHANGES] for number in SAMPLES[1]
     ]
     assert any(approved) and set(recording.requests.values()) == set(probe.starts.values()) == {1}

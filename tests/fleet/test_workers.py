@@ -54,6 +54,7 @@ def test_an_embedded_worker_survives_kill_9(embedded, probe, pool):
     assert probe.starts == {"a": 1, "b": 2, "c": 1}
 
 
+@pytest.mark.fresh_database
 def test_five_workers_set_up_a_fresh_database_at_once(either):
     workers = [either.start_worker(wait=False) for _ in range(5)]
     for worker in workers:
@@ -145,6 +146,7 @@ def test_install_changes_no_setting_and_no_task_of_the_host():
     assert {"turnkeeper.turn", "turnkeeper.start"} <= app.tasks.keys()
 
 
+@pytest.mark.cold
 def test_a_host_worker_runs_its_own_tasks_and_only_the_queues_that_it_was_given(fleet, redis):
     shop = Celery(broker=redis.url, backend=redis.url, set_as_current=False)
     fleet.start_worker("-Q", "celery", app="support.host_app", wait=False)

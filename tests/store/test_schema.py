@@ -13,6 +13,8 @@ from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.tables import metadata, runs
 
+pytestmark = pytest.mark.fresh_database
+
 
 def test_the_migrations_give_the_declared_schema(client):
     with client._database.connect() as connection:

@@ -8,10 +8,12 @@ from pytest_celery import CeleryTestWorker
 
 from support.processes import BIN, ROOT, Process
 from support.waiting import until
+from support.warm_start import Fork, can_fork
 from turnkeeper import Client
 from turnkeeper.store import workers
 
 LEASE = 2
+FORKED = ("turnkeeper", "celery", "pytest")
 
 
 class Worker(CeleryTestWorker):
@@ -33,7 +35,10 @@ class Worker(CeleryTestWorker):
 
 
 class Fleet:
-    def __init__(self, settings, folder):
+    """Unless it is `cold`, the programs in FORKED start as forks that have their imports behind them."""
+
+    def __init__(self, settings, folder, cold=True):
+        self.cold = cold
         self.settings, self.folder, self.processes = settings, folder, []
         self.client = Client(settings)
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("TURNKEEPER_")}
@@ -47,7 +52,8 @@ class Fleet:
         log = self.folder / f"{program}-{len(self.processes)}.log"
         options = {"env": self.environment | environment, "cwd": self.folder, "stdin": stdin}
         options |= {"stdout": stdout} if stdout else {}
-        self.processes.append(Process([BIN / program, *arguments], log, **options))
+        launch = self._launcher(program, options["env"])
+        self.processes.append(Process([BIN / program, *arguments], log, launch, **options))
         return self.processes[-1]
 
     def start_worker(self, *arguments, source="support.scripted", app=None, wait=True, **environment):
@@ -66,8 +72,15 @@ class Fleet:
         until(announced, "the worker to start")
 
     def command(self, *arguments, input=None, **environment):
-        options = {"env": self.environment | environment, "cwd": self.folder, "capture_output": True, "timeout": 90}
-        return subprocess.run([BIN / "turnkeeper", *map(str, arguments)], input=input or "", text=True, **options)
+        options = {"env": self.environment | environment, "cwd": self.folder, "text": True}
+        options |= dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        launch = self._launcher("turnkeeper", options["env"])
+        with launch([BIN / "turnkeeper", *map(str, arguments)], **options) as process:
+            try:
+                output = process.communicate(input or "", timeout=90)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     def json(self, *arguments):
         return json.loads(self.command(*arguments, "--json").stdout)
@@ -77,3 +90,7 @@ class Fleet:
             process.teardown()
             print(f"--- {process.name}\n{process.logs()[-6000:]}")
         self.client.close()
+
+    def _launcher(self, program, environment):
+        forked = not self.cold and program in FORKED and can_fork(environment)
+        return Fork if forked else subprocess.Popen

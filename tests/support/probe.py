@@ -9,6 +9,8 @@ from pathlib import Path
 
 from support.waiting import until
 
+_at_gates = set()
+
 
 class Probe:
     def __init__(self, folder=None):
@@ -49,5 +51,10 @@ class Probe:
         until(lambda: self.is_open(gate), f"the gate {gate}", timeout=170)
 
     async def await_gate(self, gate):
-        while not self.is_open(gate):
-            await asyncio.sleep(0.01)
+        _at_gates.add(place := object())
+        try:
+            while not self.is_open(gate):
+                # A crowd looks less often, or its looking would take the whole processor.
+                await asyncio.sleep(max(0.01, len(_at_gates) / 1000))
+        finally:
+            _at_gates.discard(place)

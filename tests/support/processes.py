@@ -19,15 +19,16 @@ def free_port():
 
 
 class Process:
-    def __init__(self, command, log, **options):
+    def __init__(self, command, log, launch=subprocess.Popen, **options):
         self.command, self.log, self.options = [str(word) for word in command], log, options
         self.name = self.id = log.stem
+        self._launch = launch
         self.start()
 
     def start(self):
         with self.log.open("ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.popen = subprocess.Popen(self.command, start_new_session=True, **streams | self.options)
+            self.popen = self._launch(self.command, start_new_session=True, **streams | self.options)
 
     @property
     def status(self):

@@ -67,12 +67,19 @@ class Postgres(Server):
         self.execute("SELECT 1")
 
     def new_database(self):
-        """Emptying one database is quicker than making another, and leaves a restart less to recover."""
+        """An empty one. Emptying is quicker than making another, and leaves a restart less to recover."""
         self.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'turnkeeper';"
             "DROP SCHEMA public CASCADE; CREATE SCHEMA public"
         )
         return self.url()
+
+    def copy_database(self, template):
+        self.execute("DROP DATABASE IF EXISTS copy WITH (FORCE)")
+        # From version 15, the default is to copy through the log, which takes longer and which a restart replays.
+        strategy = "STRATEGY file_copy" if int((self.folder / "data/PG_VERSION").read_text()) >= 15 else ""
+        self.execute(f"CREATE DATABASE copy TEMPLATE {template} {strategy}")
+        return self.url("copy")
 
     def crash(self):
         self.stop("SIGQUIT")  # An immediate shutdown: the next start has to recover from the log.
