@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import shutil
@@ -10,8 +11,10 @@ from pytest_celery import CeleryTestBroker
 from support import statements
 from support.fleet import LEASE, Fleet
 from support.probe import Probe
+from support.repos import Repo
 from support.scripted import agent
 from support.servers import Postgres, Redis
+from support.yard import Yard, kill_commands
 from turnkeeper import Client, Settings
 from turnkeeper.store.database import Database
 from turnkeeper_workers.testing.stepper import Stepper
@@ -33,6 +36,8 @@ def probe(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("TURNKEEPER_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PROBE", str(tmp_path))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)  # So git has no identity.
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return Probe(tmp_path)
 
 
@@ -142,6 +147,25 @@ def embedded(embedded_settings, cold, tmp_path):
 @pytest.fixture(params=["embedded", "fleet"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    yield Repo(tmp_path)
+    kill_commands(tmp_path)
+
+
+@pytest.fixture
+def yard(repo, embedded_settings):
+    with contextlib.closing(Yard(embedded_settings)) as yard:
+        yield yard
+
+
+@pytest.fixture
+def either_yard(repo, settings):
+    """For what depends on the database."""
+    with contextlib.closing(Yard(settings)) as yard:
+        yield yard
 
 
 # pytest-celery's setup, on local processes in place of containers.

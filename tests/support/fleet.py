@@ -57,7 +57,7 @@ class Fleet:
         return self.processes[-1]
 
     def start_worker(self, *arguments, source="support.scripted", app=None, wait=True, **environment):
-        command = ("celery", "-A", app, "worker") if app else ("turnkeeper", "worker", source)
+        command = ("celery", "-A", app, "worker") if app else ("turnkeeper", "worker", *filter(None, [source]))
         worker = Worker(self.spawn(*command, *arguments, **environment), app=None)
         if wait:
             self.wait_for(worker)

@@ -25,7 +25,7 @@ PRELOADED = """
     celery.worker.strategy kombu.transport.redis
     anyio._backends._asyncio genai_prices.data
     pydantic_ai.models.function pydantic_ai.models.openai pydantic_ai.models.test
-    turnkeeper_ops.cli turnkeeper_ops.cli.foreground turnkeeper_workers.worker.running
+    turnkeeper_ops.cli.commands turnkeeper_ops.cli.foreground turnkeeper_workers.worker.running
 """
 
 

@@ -49,7 +49,8 @@ class Yard:
     def finish(self, run):
         """Work until nothing in the run's tree goes on by itself."""
         self.until(lambda: not self._is_moving(run), "the run to stand still")
-        return run.refresh()
+        print(f"{run.refresh().status}: {run.error or run.reason}")
+        return run
 
     def job(self, run, name="fix"):
         [job] = self.client.list(parent_id=run.id, name=name)
@@ -72,7 +73,6 @@ class Yard:
     def close(self):
         self._stop()
         self.client.close()
-        kill_commands(self.settings.home.parent)
 
     def _is_moving(self, run):
         with self.client._database.connect() as connection:

@@ -112,7 +112,7 @@ class Workspace:
 
     def added(self, before: str, after: str) -> dict[str, str]:
         """The new files, each with its blob."""
-        items = self.git.items("diff-tree", "-rz", "--no-renames", "--diff-filter=A", before, after)
+        items = self.git.items("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=A", before, after)
         return {path: entry.split()[3] for entry, path in zip(items[::2], items[1::2], strict=True)}
 
     def commit_leftovers(self, message: str, litter: Mapping[str, str]) -> None:
