@@ -150,12 +150,14 @@ class ClaudeCode(Reader):
             return
         read = sum(model.count("cacheReadInputTokens") for model in models)
         written = sum(model.count("cacheCreationInputTokens") for model in models)
-        self.report.usage.update(
-            input_tokens=sum(model.count("inputTokens") for model in models) + read + written,
-            output_tokens=sum(model.count("outputTokens") for model in models),
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        )
+        totals = {
+            "input_tokens": sum(model.count("inputTokens") for model in models) + read + written,
+            "output_tokens": sum(model.count("outputTokens") for model in models),
+            "cache_read_tokens": read,
+            "cache_write_tokens": written,
+        }
+        for name, total in totals.items():  # A total that is missing must not erase what was counted.
+            self.report.usage[name] = max(total, self.report.usage.get(name, 0))
         # For a model that it does not know, Claude Code guesses a price.
         if usd := sum(model.number("costUSD") for model in models if model.text("costBasis") != "unknown"):
             self.report.usage["usd"] = usd

@@ -18,13 +18,14 @@ _RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M
 class Codex(Reader):
     @staticmethod
     def invoke(task: Task) -> Invocation:
+        # The mode between these two, workspace-write, can neither commit nor reach the spool. Codex's sandbox needs
+        # to write in /tmp, so inside Turnkeeper's it runs no command: there a reviewer needs a read-only workspace.
+        sandbox = "read-only" if task.read_only and not task.sandboxed else "danger-full-access"
         argv = [
             *(task.program or ["codex"]),
             "exec",
             "--json",
-            # The mode between these two, workspace-write, can neither commit nor reach the spool. A reader keeps
-            # Codex's sandbox inside Turnkeeper's, which leaves the workspace writable.
-            f"--sandbox={'read-only' if task.read_only else 'danger-full-access'}",
+            f"--sandbox={sandbox}",
             '--config=approval_policy="never"',
             *([f"--model={task.model}"] if task.model else []),
             *([f"--config=model_reasoning_effort={json.dumps(task.effort)}"] if task.effort else []),

@@ -3,6 +3,7 @@
 Its records have no closing one, and name neither the model nor a retry. Its log, on standard error, has all three.
 """
 
+import glob
 import json
 import re
 from collections.abc import Mapping
@@ -54,7 +55,14 @@ class OpenCode(Reader):
     def move_state(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
         data = state.locate(environment, "XDG_DATA_HOME", ".local/share")
         state.copy(data / "opencode", folder / "data/opencode", "auth.json", "mcp-auth.json")
-        return {"XDG_DATA_HOME": str(folder / "data"), "XDG_STATE_HOME": str(folder / "state")}
+        # OpenCode writes among its settings too. The variable moves those of every program, so the rest are linked.
+        config = state.locate(environment, "XDG_CONFIG_HOME", ".config").absolute()
+        settings = [path for path in config.glob("opencode/*") if path.name != "node_modules"]
+        state.copy(config / "opencode", folder / "config/opencode", *(glob.escape(path.name) for path in settings))
+        for path in [*config.glob("*"), *config.glob("opencode/node_modules")]:
+            if path.name != "opencode":
+                (folder / "config" / path.relative_to(config)).symlink_to(path)
+        return {f"XDG_{name.upper()}_HOME": str(folder / name) for name in ("config", "data", "state")}
 
     def _read_record(self, record: Record) -> str | None:
         self.report.session = self.report.session or record.text("sessionID") or None
@@ -62,7 +70,6 @@ class OpenCode(Reader):
         match record.text("type"):
             case "step_start":
                 self._answered = False
-                self._recover()
             case "text" if part.text("text") and not part.flag("synthetic"):
                 self.report.text = part.text("text")
                 return self.report.text
@@ -87,18 +94,18 @@ class OpenCode(Reader):
         session, event = entry.text("session.id"), entry.text("message")
         if event == "loop":
             self.report.session = self.report.session or session or None
-        own = session == self.report.session and entry.text("small") != "true"
+        if entry.text("small") == "true":  # An errand on the side, which may fail without harm.
+            return None
         match event:
-            case "loop" if own:
+            case "stream":  # Each attempt at a request begins with this.
                 self._recover()
-            case "stream" if own:
                 self.report.model = self.report.model or f"{entry.text('providerID')}/{entry.text('modelID')}"
-            case "exiting loop" if own:
+            case "exiting loop" if session == self.report.session:  # Subagents have loops too.
                 self._left_loop = True
                 self._close_if_done()
             case "stream error":
                 message = entry.text("error.error")
-                if entry.text("small") != "true" and not self.report.finished:
+                if not self.report.finished:
                     self._note(classify(0, message), message)
                     # OpenCode would sleep in silence until the limit ends, which may be days away.
                     self.report.finished = bool(_USAGE_LIMIT.search(message))
