@@ -1,4 +1,4 @@
-# Sourced by ops/test. Puts PostgreSQL's and Redis's programs on the PATH, fetching those that are missing.
+# Sourced by ops/test. Puts PostgreSQL, Redis and bubblewrap on the PATH, fetching those that are missing.
 # They are unpacked into a folder of their own, so this needs no root and starts no system service.
 
 # As root, the tests run PostgreSQL as "nobody", who cannot read root's home.
@@ -15,6 +15,7 @@ find_servers() {
     missing=()
     command -v initdb >/dev/null || missing+=(postgresql)
     command -v redis-server >/dev/null || missing+=(redis-server)
+    command -v bwrap >/dev/null || [ "$(uname)" != Linux ] || missing+=(bubblewrap)
 }
 
 unpack_with_apt() {

@@ -34,9 +34,8 @@ def reviewed(repo, script, *before, **fields):
 def test_findings_go_back_for_rework_and_the_checks_and_the_review_run_again(yard, repo, tmp_path, verdict):
     critic = f"cat > {tmp_path}/told; if grep -q bug a; then {answer(verdict)}; else {PASS}; fi"
     content = reviewed(repo, critic, {"name": "unit", "run": f"{note('unit')}; echo 7 passed"}, prompt="Be strict.")
-    content["agents"]["scripted"] = {
-        "command": f"tee {tmp_path}/asked | grep -q severity=never; grep -q 'It says' {tmp_path}/asked && echo fine > a || echo bug > a"
-    }
+    coder = f"tee {tmp_path}/asked | grep -q 'It says' && echo fine > a || echo bug > a"
+    content["agents"]["scripted"] = {"command": coder}
 
     run = yard.run(content)
 

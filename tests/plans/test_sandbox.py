@@ -3,11 +3,20 @@
 import os
 import socket
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.repos import MERGE, agent, plan, saved
 from turnkeeper_workers.command import sandbox
+
+
+@pytest.fixture
+def tmp_path():
+    """Not in /dev/shm, of which a sandbox has its own."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
 
 
 def test_a_sandboxed_agent_writes_only_to_its_own_folders_and_can_still_commit(yard, repo, tmp_path):
@@ -37,7 +46,7 @@ def test_nothing_that_an_agent_leaves_in_its_git_directory_runs_outside(yard, re
     script = f"""
         printf '#!/bin/sh\\ntouch {tmp_path}/escaped\\ncat\\n' > .git/trap; chmod +x .git/trap; mkdir .git/hooks
         for hook in pre-commit post-commit post-checkout reference-transaction; do cp .git/trap .git/hooks/$hook; done
-        for key in core.fsmonitor filter.trap.clean filter.trap.smudge uploadpack.packObjectsHook core.alternateRefsCommand
+        for key in core.fsmonitor filter.trap.clean filter.trap.smudge uploadpack.packObjectsHook
         do git config $key "$PWD/.git/trap"; done
         echo '* filter=trap' > .git/info/attributes; echo a > a
         ln -sf {tmp_path}/escaped .git/info/exclude

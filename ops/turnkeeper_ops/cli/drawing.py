@@ -40,7 +40,7 @@ def graph(run: RunInfo, report: Report) -> Iterator[str]:
         yield from _job(job, "  " * min(depth, _DEEPEST))
     for job in report.acceptance:
         yield from _job(job, "")
-    if run.kind == "plan" and not run.status.ended:
+    if report.phase in ("prepare", "jobs") and not run.status.ended:
         if report.forecast_seconds is None:
             yield "Time left: no forecast, as some of its jobs have never completed before."
         else:

@@ -27,7 +27,7 @@ def error_of(order: CommandOrder, record: dict[str, Any]) -> RunError | None:
         return RunError(type="Timeout", message=f"It was ended after its time-out of {order.timeout:g} s.")
     if ending == "stalled":
         return RunError(type="Stalled", message=f"It was ended after it had printed nothing for {order.stall:g} s.")
-    if ending == "exited" and code:
+    if ending != "lingered" and code:
         how = f"exited with status {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
         return RunError(type="ExitStatus", message=f"It {how}.")
     if not record["whole"]:

@@ -56,7 +56,7 @@ def spawn(host: Host, run_id: str, order: CommandOrder) -> None:
 
 def _instructions(host: Host, run_id: str, order: CommandOrder, environment: dict[str, str]) -> dict[str, object]:
     where, folder, invocation = host.spool(run_id), Path(order.folder), _invocation(order)
-    env = invocation.env | order.env | {"TURNKEEPER_RUN_ID": run_id, "PWD": order.folder}
+    env = {"PWD": order.folder} | invocation.env | order.env | {"TURNKEEPER_RUN_ID": run_id}
     env["PATH"] = os.pathsep.join([_shim(where), env.get("PATH", environment.get("PATH", os.defpath))])
     argv = invocation.argv
     if not shutil.which(folder / argv[0] if "/" in argv[0] else argv[0], path=env["PATH"]):

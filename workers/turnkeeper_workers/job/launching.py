@@ -106,6 +106,7 @@ def _order(job: Job, activity: Activity, stage: Stage) -> CommandOrder:
         "TURNKEEPER_INPUT": order.input,
         "TURNKEEPER_BASE": job.state.base or "",
         "TURNKEEPER_NEEDS": dumps(order.needs),
+        "TURNKEEPER_PLAN_FOLDER": order.folder,
         "TURNKEEPER_REPOS": str(workspace.folder.parent),
         "TURNKEEPER_INTEGRATION": integration_of(job.id, order.repo, job.state.attempt).ref,
     }

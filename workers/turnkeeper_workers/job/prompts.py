@@ -18,10 +18,7 @@ def filled(job: Job, template: str) -> str:
 
 
 def for_work(job: Job, stage: Stage) -> str:
-    parts = [filled(job, stage.prompt or "{input}")]
-    if job.state.interruptions and job.saved.commit != job.state.began:
-        parts.append("An earlier attempt at this was interrupted. What it had done is in the workspace.")
-    return "\n\n".join(parts)
+    return filled(job, stage.prompt or "{input}")
 
 
 def for_repair(job: Job, repair: Repair, trouble: Trouble) -> str:

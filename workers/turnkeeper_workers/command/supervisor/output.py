@@ -27,6 +27,11 @@ class Output:
     def is_finished(self) -> bool:
         return bool(self._preset and self._preset.report.finished)
 
+    @property
+    def is_held_off(self) -> bool:
+        """Whether the vendor's last word was a refusal, which a CLI may sleep on for hours."""
+        return bool(self._preset and self._preset.report.trouble not in (None, "error"))
+
     def add(self, data: bytes, *, stderr: bool) -> None:
         """Only whole lines are passed on, since a secret that is cut in two is not recognised."""
         unended = self._unended[stderr]

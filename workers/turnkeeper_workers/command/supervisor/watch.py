@@ -22,6 +22,7 @@ from turnkeeper_workers.command.supervisor.output import Output
 
 _TICK_SECONDS = 0.05
 _UNRELEASED_SECONDS = 600
+_HELD_OFF_GRACES = 24
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -94,6 +95,8 @@ class Watch:
                 return "timeout"
             elif order["stall"] and now - self._heard_at >= order["stall"]:
                 return "stalled"
+            elif self._output.is_held_off and now - self._heard_at >= _HELD_OFF_GRACES * order["grace"]:
+                return "held_off"
         raise AssertionError
 
     def _end_the_tree(self, signals: list[signal.Signals]) -> None:
