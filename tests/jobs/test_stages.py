@@ -1,9 +1,12 @@
 """Stages, verdicts and repairs. Every agent here is scripted."""
 
+import json
+
 import pytest
 
 from support.repos import MERGE, agent, gate, git, note, notes, plan, repair, saved
 from turnkeeper import WrongStatus
+from turnkeeper.store import records
 
 
 def test_an_agent_is_tested_repaired_and_merged(either_yard, repo, tmp_path):
@@ -26,6 +29,8 @@ def test_an_agent_is_tested_repaired_and_merged(either_yard, repo, tmp_path):
         ("land", "merge", True),
     ]
     assert (run.usage.attempts, run.usage.input_tokens, run.usage.usd) == (2, None, None)
+    with yard.client._database.connect() as connection:
+        assert json.loads(records.read(connection, yard.job(run).id, ["diff"])["diff"]).endswith("\n+right")
     assert repo.git("status", "--porcelain") == ""
     assert repo.git("for-each-ref", "--format=%(refname)") == "refs/heads/trunk"
     yard.assert_is_tidy()

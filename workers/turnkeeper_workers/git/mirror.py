@@ -22,6 +22,7 @@ from turnkeeper_workers.host import Host
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 _PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
 _FETCH_PATIENCE = 1800
+_DIFF_CHARACTERS = 200_000
 _NOBODY = {"user.name": "Turnkeeper", "user.email": "turnkeeper@localhost"}
 
 
@@ -136,6 +137,11 @@ class Mirror:
 
     def changed(self, *revisions: str) -> list[str]:
         return self.git.items("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", *revisions, "--")
+
+    def diff(self, span: str, *paths: str) -> str:
+        text = self.git("diff", "--no-color", "--no-ext-diff", "--no-textconv", span, "--", *paths)
+        cut = f"\n[The rest is left out. See all of it with: git diff {span}]"
+        return text if len(text) <= _DIFF_CHARACTERS else text[:_DIFF_CHARACTERS].rpartition("\n")[0] + cut
 
     def files(self, tree: str) -> dict[str, str]:
         """Each path's mode, type and object."""

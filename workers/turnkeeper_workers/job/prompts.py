@@ -9,7 +9,6 @@ from turnkeeper.plans.schema import Repair, Stage
 from turnkeeper.plans.states import Trouble
 from turnkeeper_workers.job.context import Job
 
-_DIFF_CHARACTERS = 200_000
 _HASHED_FILES = 100
 
 
@@ -52,8 +51,6 @@ def for_review(job: Job, stage: Stage) -> str:
 def _changes(job: Job, span: str) -> list[str]:
     if not (files := job.mirror.changed(span)):
         return ["There is no diff: review the repository as a whole."]
-    diff = job.mirror.git("diff", "--no-color", "--no-ext-diff", "--no-textconv", span, "--")
-    cut = f"\n[The rest is left out. See all of it with: git diff {span}]" * (len(diff) > _DIFF_CHARACTERS)
     hashes = ((job.mirror.sha256(job.saved.tree, path), path) for path in files[:_HASHED_FILES])
     listing = "\n".join(f"{sha256}  {path}" for sha256, path in hashes if sha256)
-    return [f"## SHA-256 of the changed files\n{listing}", f"## The diff\n{diff[:_DIFF_CHARACTERS]}{cut}"]
+    return [f"## SHA-256 of the changed files\n{listing}", f"## The diff\n{job.mirror.diff(span)}"]

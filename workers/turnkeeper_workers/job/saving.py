@@ -5,10 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Literal
 
+from turnkeeper.encoding import dumps
 from turnkeeper.plans import addresses, globs
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Snapshot
+from turnkeeper.redaction import Redactor
 from turnkeeper_workers.git.checkouts import listed
 from turnkeeper_workers.git.program import GitError
 from turnkeeper_workers.job.context import Blocked, Failed, Job
@@ -25,6 +27,7 @@ def save(job: Job, author: Author) -> None:
         state.litter |= job.workspace.added(before.commit, now.commit)
     if now.head != before.head:
         _void_what_has_passed(job, author)
+    job.changes.records["diff"] = dumps(_diff(job))
     if not addresses.is_path(job.order.repo.url):
         share(job)
 
@@ -101,6 +104,12 @@ def stranded(job: Job) -> list[str]:
     links = {path: entry for path, entry in job.mirror.files(job.saved.commit).items() if " commit " in entry}
     before = job.mirror.files(job.state.onto or "") if links else {}
     return [path for path, entry in links.items() if job.workspace.has_own_work(path, moved=before.get(path) != entry)]
+
+
+def _diff(job: Job) -> str:
+    """For readers on other machines."""
+    but = [f":(exclude,literal){path}" for path in job.order.repo.copy_in]
+    return Redactor().feed(job.mirror.diff(f"{job.state.onto}...{job.saved.commit}", *but))
 
 
 def _publish(job: Job, commit: str, ref: str) -> bool:
