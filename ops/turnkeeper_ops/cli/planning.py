@@ -10,7 +10,6 @@ import typer
 from turnkeeper import Client
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading, schema
-from turnkeeper.plans.schema import Plan
 from turnkeeper_ops.cli import drawing, markdown, options, output, standing_in, vetting
 
 
@@ -21,7 +20,7 @@ def check(
 ) -> None:
     """Validate a plan, and show what would run. It changes nothing."""
     if show_schema:
-        output.write(output.as_text(Plan.model_json_schema() | {"patternProperties": {"^x-": {}}}))
+        output.write(output.as_text(schema.for_editors()))
         return
     if file is None:
         raise InvalidInput("Give a plan's file, or --schema.")

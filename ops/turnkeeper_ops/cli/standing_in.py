@@ -32,9 +32,8 @@ def see_through(client: Client, run: Run, run_ids: Collection[str], timeout: flo
             with client._database.connect() as connection:
                 served = workers.slots_by_queue(workers.alive(connection))
                 whereabouts = hosts.whereabouts(connection, run_ids)
-            due = [
-                each for each in whereabouts if each.is_overdue(0 if each.queue not in served else _PATIENCE_SECONDS)
-            ]
+            live = [each for each in whereabouts if not each.has_ended]
+            due = [each for each in live if each.queue not in served or (each.ready_seconds or 0) > _PATIENCE_SECONDS]
             if due and not is_standing_in and (here := _here(client, run_ids)):
                 is_standing_in = True
                 _stand_in(stack, client, here, Only(frozenset(run_ids), frozenset(filter(None, [run.parent_id]))))

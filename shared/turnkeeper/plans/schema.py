@@ -256,5 +256,9 @@ class Plan(Part):
         return part.repo or next(iter(self.repos))
 
 
+def for_editors() -> dict[str, Any]:
+    return Plan.model_json_schema() | {"patternProperties": {"^x-": {}}}
+
+
 def stored(part: BaseModel) -> dict[str, Any]:
     return part.model_dump(mode="json", by_alias=True, exclude_defaults=True)

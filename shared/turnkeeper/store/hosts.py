@@ -26,9 +26,6 @@ class Whereabouts(NamedTuple):
     ready_seconds: float | None
     """For how long its turn has been due."""
 
-    def is_overdue(self, seconds: float) -> bool:
-        return self.ready_seconds is not None and self.ready_seconds >= seconds
-
 
 def whereabouts(connection: sa.Connection, run_ids: Collection[str]) -> list[Whereabouts]:
     ready_at = sa.case((_runs.status == Status.QUEUED, _runs.due_at))

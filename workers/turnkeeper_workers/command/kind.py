@@ -79,7 +79,10 @@ class CommandTurn:
         Fleet(self._turn).ship_log(self._spool.log)
         changes.events.append(("command.exited", {name: record[name] for name in ("ending", "code", "seconds")}))
         if error and error.type == "RateLimited" and order.agent:
-            seconds = min(max(report["retry_after"] or order.agent.cooldown, 1), _LONGEST_COOLDOWN)
+            # The CLI has already retried as it was told to, so a very short time is not taken at its word.
+            seconds = min(
+                max(report["retry_after"] or order.agent.cooldown, order.agent.cooldown / 12), _LONGEST_COOLDOWN
+            )
             changes.acts.append(acts.cool_down(f"agent:{order.agent.name}", seconds))
         result = Result(**{name: record[name] for name in ("code", "seconds", "tail")}, session=report.get("session"))
         result.answer, result.verdict = record["answer"] if order.agent else "", self._verdict()

@@ -1,0 +1,35 @@
+"""A source for a worker that kills itself. FAULT is `before:` or `after:`, a boundary, and which crossing of it."""
+
+import os
+
+from support.faults import die_at
+from support.scripted import agent
+from turnkeeper_workers.command import collecting
+from turnkeeper_workers.command import kind as commands
+from turnkeeper_workers.engine.fleet import Fleet
+from turnkeeper_workers.git import checkout, landing
+from turnkeeper_workers.git.workspace import Workspace
+from turnkeeper_workers.job import repairing
+from turnkeeper_workers.relay.relay import Relay
+
+__all__ = ["agent"]
+
+BOUNDARIES = {
+    "checkout": (checkout, "create"),
+    "attempt": (Fleet, "may_launch"),
+    "spawn": (commands, "spawn"),
+    "identity": (commands.Turn, "save", lambda turn, changes: turn.run.kind == "command"),
+    "release": (commands.CommandTurn, "_release"),
+    "exit": (Relay, "_wake"),
+    "collect": (collecting, "error_of"),
+    "commit": (Workspace, "commit_leftovers"),
+    "keep": (Workspace, "keep"),
+    "repair": (repairing, "launch"),
+    "combined": (Workspace, "move_to"),
+    "record": (landing, "check"),
+    "push": (landing, "land"),
+    "remove": (Workspace, "remove"),
+}
+
+when, boundary, number = os.environ["FAULT"].split(":")
+die_at(when, int(number), *BOUNDARIES[boundary])
