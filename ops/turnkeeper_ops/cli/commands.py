@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import typer
 
-from turnkeeper_ops.cli import answering, controls, planning, reading, reviewing, starting, upkeep, working
+from turnkeeper_ops.cli import (
+    answering,
+    controls,
+    flower,
+    planning,
+    reading,
+    reviewing,
+    serving,
+    starting,
+    upkeep,
+    working,
+)
 
 app = typer.Typer(
     help="Run AI agents durably on a Celery fleet.",
@@ -39,6 +50,9 @@ for command in (
     planning.merge,
     planning.drive,
     reviewing.review,
+    serving.serve,
+    serving.token,
+    flower.flower,
     upkeep.migrate,
     upkeep.doctor,
 ):

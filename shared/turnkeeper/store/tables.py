@@ -17,6 +17,9 @@ HAS_DEADLINE = sa.text("deadline_at IS NOT NULL")
 IS_CHILD = sa.text("parent_id IS NOT NULL")
 QUEUED_CHILD = sa.text("parent_id IS NOT NULL AND status = 'queued'")
 PINNED = sa.text("pinned AND ended_at IS NULL")
+LIVE = sa.text("ended_at IS NULL")
+ENDED = sa.text("ended_at IS NOT NULL")
+ENDED_ROOT = sa.text("ended_at IS NOT NULL AND parent_id IS NULL")
 PAST_JOB = sa.text("kind = 'job' AND status = 'completed'")
 
 
@@ -59,6 +62,13 @@ class RunRow(Table, table=True):
         _partial_index("queued_children", ["due_at"], QUEUED_CHILD),
         _partial_index("pinned", ["queue"], PINNED),
         _partial_index("past_jobs", ["fingerprint", "ended_at"], PAST_JOB),
+        _partial_index("live", ["created_at", "id"], LIVE),
+        # Only ended runs are in these, so that a turn does not pay for them.
+        *(
+            _partial_index(f"ended_by_{name}", [name, "created_at", "id"], ENDED)
+            for name in ("status", "name", "tenant")
+        ),
+        _partial_index("ended_roots", ["ended_at"], ENDED_ROOT),
     )
 
     id: str = _column(Id, key=True)
@@ -69,6 +79,8 @@ class RunRow(Table, table=True):
     key: str | None = _column(sa.Text, null=True)
     fingerprint: str = _column(sa.Text)
     labels: dict[str, str] = _column(Json, default="{}")
+    trace: str | None = _column(sa.Text, null=True)
+    """The W3C `traceparent` of its start."""
 
     parent_id: str | None = _column(Id, null=True)
     root_id: str | None = _column(Id, null=True)
@@ -277,6 +289,33 @@ class ResultRow(Table, table=True):
     at: datetime = _column(Moment)
 
 
+class TokenRow(Table, table=True):
+    """A token of the HTTP API. Only its hash is stored."""
+
+    __tablename__ = "turnkeeper_tokens"
+    __table_args__ = (sa.Index("turnkeeper_tokens_digest", "digest", unique=True),)
+
+    id: str = _column(sa.Text, key=True)
+    name: str = _column(sa.Text)
+    digest: str = _column(sa.Text)
+    scopes: list[str] = _column(Json)
+    tenant: str | None = _column(sa.Text, null=True)
+    issued_by: str | None = _column(sa.Text, null=True)
+    """For a browser's session: the token that it was opened with."""
+    created_at: datetime = _column(Moment)
+    expires_at: datetime | None = _column(Moment, null=True)
+
+
+class CounterRow(Table, table=True):
+    """A total over the whole fleet, so that a metric needs neither a scan of the runs nor a scrape of each worker."""
+
+    __tablename__ = "turnkeeper_counters"
+
+    name: str = _column(sa.Text, key=True)
+    labels: str = _column(sa.Text, key=True)
+    value: float = _column(sa.Float)
+
+
 metadata = Table.metadata
 runs = RunRow.__table__
 records = RecordRow.__table__
@@ -291,3 +330,5 @@ schedules = ScheduleRow.__table__
 holds = HoldRow.__table__
 logs = LogRow.__table__
 results = ResultRow.__table__
+tokens = TokenRow.__table__
+counters = CounterRow.__table__
