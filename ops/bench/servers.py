@@ -1,8 +1,9 @@
 """The processes that contestants need. Servers are the test suite's: on loopback, and PostgreSQL with fsync on."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 from support.processes import BIN, Process
 from support.servers import Postgres, Redis
+from turnkeeper import Client, Settings
 
 _SIZE = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables"
 
@@ -23,9 +25,9 @@ class Server:
 
 
 class Database(Server):
-    def growth_from_now(self) -> Callable[[], int]:
-        """Call it while the tables are empty. They are not vacuumed then, since that would mislead the planner."""
-        empty = self._size(vacuum=False)
+    def growth_from_now(self, *, vacuum: bool = False) -> Callable[[], int]:
+        """Empty tables are not to be vacuumed, since that would mislead the planner."""
+        empty = self._size(vacuum=vacuum)
         return lambda: self._size(vacuum=True) - empty
 
     def _size(self, *, vacuum: bool) -> int:
@@ -66,3 +68,26 @@ def program(folder: Path, environment: Mapping[str, str], name: str, *arguments:
         raise
     finally:
         process.teardown()
+
+
+@dataclass(frozen=True)
+class Fleet:
+    folder: Path
+    database: Database
+    redis: Server
+    client: Client
+    environment: dict[str, str]
+
+    def worker(self, *arguments: str, **variables: str) -> AbstractContextManager[int]:
+        return program(self.folder, self.environment | variables, "turnkeeper", "worker", *arguments)
+
+
+@contextmanager
+def fleet(folder: Path) -> Iterator[Fleet]:
+    """Turnkeeper's servers, with default settings."""
+    with postgres() as database, redis(folder) as broker:
+        settings = {"database_url": database.url, "redis_url": broker.url, "home": str(folder / "home")}
+        environment = os.environ | {f"TURNKEEPER_{name.upper()}": value for name, value in settings.items()}
+        with Client(Settings(**settings)) as client:
+            client.list()  # Creates the schema, whose empty tables must not count as growth.
+            yield Fleet(folder, database, broker, client, environment)

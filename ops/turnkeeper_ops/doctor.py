@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import re
+import shutil
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import redis
 
-from turnkeeper import Settings, StoreUnavailable
+from turnkeeper import Settings, StoreUnavailable, queues
 from turnkeeper.redaction import redact
-from turnkeeper.store import health, hooks, schema, workers
+from turnkeeper.store import health, hooks, hosts, schema, workers
 from turnkeeper.store.database import Database
+
+Level = Literal["ok", "warning", "problem"]
+_OLDEST_GIT = [2, 38]
 
 
 @dataclass
 class Finding:
-    level: Literal["ok", "warning", "problem"]
+    level: Level
     subject: str
     detail: str
     fix: str | None = None
@@ -30,6 +36,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield Finding("problem", "database", f"{error}.", "Start it, or correct TURNKEEPER_DATABASE_URL.")
     if not settings.embedded:
         yield from _redis(settings)
+    yield from _git()
 
 
 def _database(database: Database) -> Iterator[Finding]:
@@ -60,13 +67,27 @@ def _database(database: Database) -> Iterator[Finding]:
             for task, count in hooks.overdue(connection):
                 detail = f"{count} calls of the hook {task} have not succeeded."
                 yield Finding("problem", "hooks", detail, "Start a worker that has the task, or see why it fails.")
-            for queue, name, count in health.queued_by_name(connection):
+            for queue, count in health.queued_by_queue(connection):
                 if queue not in served:
-                    detail = f'No worker has "{name}", and {count} of its runs are queued.'
-                    yield Finding("warning" if database.embedded else "problem", "workers", detail, _START_A_WORKER)
+                    detail, _, fix = queues.why_unserved(queue).partition(". Start")
+                    level: Level = "warning" if database.embedded else "problem"
+                    yield Finding(level, "workers", f"{detail}, and {count} of its runs are queued.", f"Start{fix}")
+            for queue in set(hosts.pinned_queues(connection)) - set(served):
+                detail = f"The host {queues.host_of(queue)} has live jobs and no worker."
+                yield Finding("warning", "hosts", detail, "Start a worker with its home, or cancel them.")
+            if blocked := health.blocked(connection):
+                yield Finding("warning", "runs", f"{blocked} are blocked.", "See: turnkeeper ls --status blocked")
+            if (
+                room := health.spare_connections(connection)
+            ) is not None and room < database.settings.database_connections:
+                detail = f"It has room for {room} more connections, which is too few for another worker."
+                yield Finding("warning", "database", detail, "Raise max_connections.")
 
 
-_START_A_WORKER = "Start one: turnkeeper worker SOURCE"
+def _git() -> Iterator[Finding]:
+    said = subprocess.run(["git", "version"], capture_output=True, text=True).stdout if shutil.which("git") else ""
+    if [int(part) for part in re.findall(r"\d+", said)[:2]] < _OLDEST_GIT:
+        yield Finding("warning", "git", "Jobs need git 2.38 or later, and this machine lacks it.", "Install it.")
 
 
 def _redis(settings: Settings) -> Iterator[Finding]:

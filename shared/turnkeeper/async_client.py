@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from turnkeeper import following, starts, waiting
+from turnkeeper import following, starts, times, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.client import Client
 from turnkeeper.handles import AsyncRun
@@ -177,6 +177,15 @@ class AsyncClient:
 
     async def limits(self) -> builtins.list[Limit]:
         return await asyncio.to_thread(self._sync.limits)
+
+    async def prune(self, older_than: times.Duration, *, dry_run: bool = False) -> int:
+        return await asyncio.to_thread(self._sync.prune, older_than, dry_run=dry_run)
+
+    async def erase(self, run_id: str) -> int:
+        return await asyncio.to_thread(self._sync.erase, run_id)
+
+    async def erase_tenant(self, tenant: str) -> int:
+        return await asyncio.to_thread(self._sync.erase_tenant, tenant)
 
     async def _run(self, method: Callable[..., RunInfo], *args: Any, **kwargs: Any) -> AsyncRun:
         return self._handle(await asyncio.to_thread(method, *args, **kwargs))

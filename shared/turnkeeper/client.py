@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import sqlalchemy as sa
 
-from turnkeeper import following, starts, transcript, waiting
+from turnkeeper import following, starts, times, transcript, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
@@ -33,6 +33,7 @@ from turnkeeper.store import (
     jobs,
     limits,
     notifications,
+    pruning,
     records,
     reports,
     runs,
@@ -41,7 +42,7 @@ from turnkeeper.store import (
     trees,
 )
 from turnkeeper.store.database import Database
-from turnkeeper.store.filters import Filter, conditions
+from turnkeeper.store.filters import Filter, alternatives, conditions
 from turnkeeper.store.transitions import LockedRun, locked
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Client:
         if not 1 <= limit <= 10_000:
             raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
         with self._database.connect() as connection:
-            found = runs.find(connection, conditions(wanted), before and parse_id(before), limit)
+            found = runs.find(connection, alternatives(wanted), before and parse_id(before), limit)
         return [self._handle(run) for run in found]
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -280,6 +281,18 @@ class Client:
         """The limits and cooldowns in force."""
         with self._database.connect() as connection:
             return [*limits.in_force(connection).values()]
+
+    def prune(self, older_than: times.Duration, *, dry_run: bool = False) -> int:
+        """Delete each tree whose runs all ended this long ago, and return the number of runs."""
+        return sum(pruning.prune(self._database, times.seconds(older_than, "older_than"), dry_run=dry_run))
+
+    def erase(self, run_id: str) -> int:
+        """Delete a run that has ended, with all below it, and return the number of runs."""
+        return pruning.erase(self._database, parse_id(run_id))
+
+    def erase_tenant(self, tenant: str) -> int:
+        """Delete a tenant's runs, tokens and limit, and return the number of runs. None may be live."""
+        return pruning.erase_tenant(self._database, starts.check_label("tenant", tenant or "") or "")
 
     def _start_plan(self, file: reading.PlanFile, text: str, parent: str | None, options: PlanOptions) -> Run:
         orders.check_input(text)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from turnkeeper import spool
+from turnkeeper import spool, times
 from turnkeeper.errors import InvalidInput
 
 HOME_NAME = ".turnkeeper"
@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     broker_url: SecretStr | None = None
     home: Path = Field(default_factory=_nearest_home)
+    retention: Annotated[float | None, BeforeValidator(lambda it: times.optional_seconds(it, "it"))] = None
 
     concurrency: PositiveInt = 200
     database_connections: PositiveInt = 8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -53,10 +54,10 @@ class Host:
     def spool(self, run_id: str) -> Spool:
         return Spool(self.spools / run_id)
 
-    def processes_in(self, folder: Path) -> bool:
-        """Whether a command that works in this folder has not been cleared away yet."""
-        orders = (spool.take(path) for path in self.spools.glob("*/order.json"))
-        return any(order and Path(order["folder"]).is_relative_to(folder) for order in orders)
+    def spools_in(self, folder: Path) -> list[Spool]:
+        """Those of the commands that work in this folder."""
+        orders = {path: spool.take(path, math.inf) for path in self.spools.glob("*/order.json")}
+        return [Spool(path.parent) for path, it in orders.items() if it and Path(it["folder"]).is_relative_to(folder)]
 
     @property
     def queues(self) -> list[str]:

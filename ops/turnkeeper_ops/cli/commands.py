@@ -55,6 +55,8 @@ for command in (
     flower.flower,
     upkeep.migrate,
     upkeep.doctor,
+    upkeep.prune,
+    upkeep.erase,
 ):
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(planning.verdict)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import typer
 
-from turnkeeper import Settings
+from turnkeeper import Client, InvalidInput, Settings
 from turnkeeper.store import schema
 from turnkeeper.store.database import Database
 from turnkeeper_ops.cli import options, output
@@ -20,6 +22,42 @@ def migrate(as_json: options.AsJson = False) -> None:
         output.write(f"{database} is up to date (schema {found}).")
     else:
         output.write(f"{database} went from schema {found} to {schema.HEAD}.")
+
+
+def prune(
+    older_than: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="[default: TURNKEEPER_RETENTION, or else 30d]")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Delete the trees of runs that ended long ago, with their logs, refs and workspaces."""
+    client = Client(settings := Settings())
+    _report(client, client.prune(older_than or settings.retention or "30d", dry_run=dry_run), dry_run, as_json)
+
+
+def erase(
+    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A run that has ended.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="All of this tenant's runs and tokens.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Delete one run with all below it, or one tenant."""
+    if (run_id is None) == (tenant is None):
+        raise InvalidInput("Give either a run's id or --tenant.")
+    client = Client()
+    _report(client, client.erase(run_id) if run_id is not None else client.erase_tenant(tenant or ""), False, as_json)
+
+
+def _report(client: Client, runs: int, dry_run: bool, as_json: bool) -> None:
+    database = client._database
+    if not dry_run and (database.settings.home / "mirrors").exists():
+        from turnkeeper_workers.host import Host
+        from turnkeeper_workers.relay import pruned
+
+        here = Host(database.settings)
+        pruned.clear_away(Host(database.settings, pruned.repos_mirrored_in(here, database)), database)
+    said = f"{'Would delete' if dry_run else 'Deleted'} {runs} runs."
+    output.write_json({"runs": runs, "dry_run": dry_run}) if as_json else output.write(said)
 
 
 def doctor(as_json: options.AsJson = False) -> None:

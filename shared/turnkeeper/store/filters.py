@@ -14,7 +14,7 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import check_label, check_labels, parse_id
 from turnkeeper.store.columns import now
-from turnkeeper.store.tables import labels, runs
+from turnkeeper.store.tables import ENDED, LIVE, labels, runs
 
 
 class Filter(TypedDict, total=False):
@@ -50,6 +50,17 @@ def conditions(wanted: Filter) -> list[Any]:
     if (since := times.moment(wanted.get("since"), "since")) is not None:
         found.append(runs.c.updated_at >= (since if isinstance(since, datetime) else now(-since)))
     return found
+
+
+def alternatives(wanted: Filter) -> list[list[Any]]:
+    """The conditions, split between live and ended runs if those have an index each for them."""
+    found, status = conditions(wanted), wanted.get("status")
+    if status:
+        return [[*found, ENDED if Status(status).ended else LIVE]]
+    if wanted.get("error"):
+        return [[*found, ENDED, runs.c.status == Status.FAILED]]
+    is_indexed = (wanted.get("name") or wanted.get("tenant")) and not wanted.get("parent_id")
+    return [[*found, LIVE], [*found, ENDED]] if is_indexed else [found]
 
 
 class Only(NamedTuple):

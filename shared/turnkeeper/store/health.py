@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from turnkeeper.model import Status
 from turnkeeper.store.database import is_postgresql
-from turnkeeper.store.tables import IN_FLIGHT, READY, runs
+from turnkeeper.store.tables import IN_FLIGHT, LIVE, READY, runs
 
 
 def durability_turned_off(connection: sa.Connection) -> list[str]:
@@ -14,11 +14,19 @@ def durability_turned_off(connection: sa.Connection) -> list[str]:
     return [name for name in names if connection.scalar(sa.select(sa.func.current_setting(name))) == "off"]
 
 
-def queued_by_name(connection: sa.Connection) -> list[tuple[str, str, int]]:
-    """Each queue that has queued runs, with their name and their number."""
+def queued_by_queue(connection: sa.Connection) -> list[tuple[str, int]]:
     queued = sa.or_(READY, sa.and_(IN_FLIGHT, runs.c.status == Status.QUEUED))
-    query = sa.select(runs.c.queue, runs.c.name, sa.func.count()).where(queued).group_by(runs.c.queue, runs.c.name)
-    return [(queue, name, count) for queue, name, count in connection.execute(query)]
+    query = sa.select(runs.c.queue, sa.func.count()).where(queued).group_by(runs.c.queue)
+    return [(queue, count) for queue, count in connection.execute(query)]
+
+
+def blocked(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(LIVE, runs.c.status == Status.BLOCKED)) or 0
+
+
+def spare_connections(connection: sa.Connection) -> int | None:
+    query = "SELECT current_setting('max_connections')::int - sum(numbackends)::int FROM pg_stat_database"
+    return connection.exec_driver_sql(query).scalar() if is_postgresql(connection) else None
 
 
 def can_create_tables(connection: sa.Connection) -> bool:

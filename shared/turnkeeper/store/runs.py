@@ -81,14 +81,16 @@ def exists(connection: sa.Connection, run_id: str | None, **equal_to: Any) -> bo
     return connection.scalar(sa.select(runs.c.id).filter_by(**equal_to).limit(1)) is not None
 
 
-def find(connection: sa.Connection, conditions: list[Any], before: str | None, limit: int) -> list[RunInfo]:
-    """The newest runs that meet the conditions."""
-    query = _SELECT.where(*conditions)
+def find(connection: sa.Connection, alternatives: list[list[Any]], before: str | None, limit: int) -> list[RunInfo]:
+    """The newest runs that meet all the conditions of any alternative."""
+    older = []
     if before is not None:
         last = sa.select(runs.c.created_at, runs.c.id).where(runs.c.id == before).correlate(None).scalar_subquery()
-        query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) < last)
-    rows = connection.execute(query.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit)).all()
-    return _explained(connection, rows)
+        older = [sa.tuple_(runs.c.created_at, runs.c.id) < last]
+    newest = (runs.c.created_at.desc(), runs.c.id.desc())
+    pages = [_SELECT.where(*each, *older).order_by(*newest).limit(limit).subquery().select() for each in alternatives]
+    rows = sorted(connection.execute(sa.union_all(*pages)), key=lambda row: (row.created_at, row.id), reverse=True)
+    return _explained(connection, rows[:limit])
 
 
 def ids(connection: sa.Connection, conditions: list[Any]) -> list[str]:

@@ -316,6 +316,18 @@ class CounterRow(Table, table=True):
     value: float = _column(sa.Float)
 
 
+class LeftoverRow(Table, table=True):
+    """What a deleted run has left on a host or on a remote."""
+
+    __tablename__ = "turnkeeper_leftovers"
+
+    queue: str = _column(sa.Text, key=True)
+    run_id: str = _column(Id, key=True)
+    url: str = _column(sa.Text)
+    remote: str = _column(sa.Text)
+    at: datetime = _column(Moment)
+
+
 metadata = Table.metadata
 runs = RunRow.__table__
 records = RecordRow.__table__
@@ -332,3 +344,4 @@ logs = LogRow.__table__
 results = ResultRow.__table__
 tokens = TokenRow.__table__
 counters = CounterRow.__table__
+leftovers = LeftoverRow.__table__

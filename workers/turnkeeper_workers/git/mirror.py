@@ -23,6 +23,7 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurs
 _PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
 _FETCH_PATIENCE = 1800
 _DIFF_CHARACTERS = 200_000
+_REFS_A_PUSH = 500
 _NOBODY = {"user.name": "Turnkeeper", "user.email": "turnkeeper@localhost"}
 
 
@@ -93,14 +94,15 @@ class Mirror:
     def push(self, commit: str, target: Target, *, old: str | None = None) -> None:
         """With `old`, it is a compare-and-swap, in which an empty text stands for a ref that does not exist."""
         words = [] if old is None else [f"--force-with-lease={target.ref}:{old}"]
-        if addresses.folder_of(target.url):
-            # A branch that is checked out moves together with its files. Our own refs are no business of hooks.
-            setting = "receive.denyCurrentBranch=updateInstead" if target.is_branch else "core.hooksPath=/dev/null"
-            words.append(f"--receive-pack=git -c {setting} -c receive.autogc=false receive-pack")
-        self.git(*_PUSH, *words, target.url, f"{commit}:{target.ref}")
+        self.git(*_PUSH, *words, *_receiving(target.url, target.is_branch), target.url, f"{commit}:{target.ref}")
 
-    def forget(self, prefix: str) -> None:
-        deletions = self.git("for-each-ref", "--format=delete %(refname)", prefix)
+    def delete_from(self, remote: str, patterns: list[str]) -> None:
+        refs = self.git("ls-remote", "--refs", remote, *patterns).split()[1::2]
+        for start in range(0, len(refs), _REFS_A_PUSH):
+            self.git(*_PUSH, *_receiving(remote, False), "--delete", remote, *refs[start:][:_REFS_A_PUSH])
+
+    def forget(self, *prefixes: str) -> None:
+        deletions = self.git("for-each-ref", "--format=delete %(refname)", *prefixes)
         if deletions:
             self.git("update-ref", "--stdin", input=deletions + "\n", ok=range(256))
 
@@ -155,3 +157,9 @@ class Mirror:
 
     def sha256(self, tree: str, path: str) -> str | None:
         return None if (content := self.content(tree, path)) is None else hashlib.sha256(content).hexdigest()
+
+
+def _receiving(url: str, is_a_branch: bool) -> list[str]:
+    """On this machine, a branch that is checked out moves with its files, and our own refs are no business of hooks."""
+    setting = "receive.denyCurrentBranch=updateInstead" if is_a_branch else "core.hooksPath=/dev/null"
+    return [f"--receive-pack=git -c {setting} -c receive.autogc=false receive-pack"] * bool(addresses.folder_of(url))

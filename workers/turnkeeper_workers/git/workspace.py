@@ -39,6 +39,11 @@ class Workspace:
             return None
         return cls(host, job_id, about["name"], Mirror(host, about["url"], locks), about["sandboxed"])
 
+    @staticmethod
+    def borrows(host: Host, job_id: str, mirror: Mirror) -> bool:
+        listed = host.workspaces / job_id / "borrowed"
+        return not listed.exists() or str(mirror.folder) in listed.read_text().splitlines()
+
     @property
     def build(self) -> int | None:
         about: dict[str, Any] = spool.take(self.root / "about.json") or {}

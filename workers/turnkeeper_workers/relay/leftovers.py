@@ -24,7 +24,7 @@ def run_ids_in(folder: Path) -> list[str]:
 def sweep(host: Host, database: Database) -> None:
     for job_id in _superseded(host, database, run_ids_in(host.workspaces)):
         with locking.of_job(host, job_id) as lock:
-            if _superseded(host, database, [job_id]) and not host.processes_in(host.workspaces / job_id):
+            if _superseded(host, database, [job_id]) and not host.spools_in(host.workspaces / job_id):
                 _remove(host, job_id, lock)
 
 

@@ -20,7 +20,7 @@ from turnkeeper_workers.engine.fleet import ship_log
 from turnkeeper_workers.engine.patience import warn
 from turnkeeper_workers.git import checkout
 from turnkeeper_workers.host import Host
-from turnkeeper_workers.relay import leftovers
+from turnkeeper_workers.relay import leftovers, pruned
 from turnkeeper_workers.relay.serving import Server
 
 _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.1
@@ -122,12 +122,16 @@ class Relay:
             _attempt(self.relay_once)
 
     def _sweep(self) -> None:
+        clear_at = 0.0
         while not self._closed.is_set():
             _attempt(partial(leftovers.sweep, self.host, self.database))
+            if time.monotonic() >= clear_at:
+                _attempt(partial(pruned.clear_away, self.host, self.database))
+                clear_at = time.monotonic() + 6 * self.host.settings.lease_seconds
             self._closed.wait(min(_SWEEP_SECONDS, self.host.settings.lease_seconds / 2))
 
 
-def _attempt(job: Callable[[], None]) -> None:
+def _attempt(job: Callable[[], object]) -> None:
     try:
         job()
     except FileNotFoundError:

@@ -1,9 +1,9 @@
-"""API tokens, the fleet's counters, trace contexts, and indexes that keep a long history cheap."""
+"""API tokens, the fleet's counters, trace contexts, and what keeps a long history cheap."""
 
 import sqlalchemy as sa
 from alembic import op
 
-from turnkeeper.migrations.shapes import MOMENT, optional, partial_index, required
+from turnkeeper.migrations.shapes import ID, MOMENT, optional, partial_index, required
 
 revision = "0004"
 down_revision = "0003"
@@ -29,4 +29,11 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("labels", sa.Text, primary_key=True),
         *required(sa.Float, "value"),
+    )
+    op.create_table(
+        "turnkeeper_leftovers",
+        sa.Column("queue", sa.Text, primary_key=True),
+        sa.Column("run_id", ID, primary_key=True),
+        *required(sa.Text, "url", "remote"),
+        *required(MOMENT, "at"),
     )
