@@ -51,10 +51,14 @@ def shortfall(budget: Mapping[str, float], totals: Mapping[str, float]) -> tuple
     unknown = {"tokens": totals.get("unmeasured_requests"), "usd": totals.get("unpriced_requests")}
     for name, amount in budget.items():
         if used[name] >= amount:
-            return name, f"its budget for {name} is spent ({round(used[name], 6):.12g} of {amount:.12g})"
+            return name, f"its budget for {name} is spent ({_shown(name, used[name])} of {_shown(name, amount)})"
         if unknown.get(name):
             return name, f"its budget for {name} cannot be kept, as the {name} of {unknown[name]} requests are unknown"
     return None
+
+
+def _shown(name: str, amount: float) -> str:
+    return f"{round(amount, 1):.12g} s" if name == "time" else f"{round(amount, 6):.12g}"
 
 
 def _amount(name: str, amount: Any) -> float:

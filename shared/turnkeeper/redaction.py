@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import os
 import re
+from contextlib import suppress
 from functools import cache
 
 MASK = "[redacted]"
@@ -26,6 +29,7 @@ _OPENING = re.compile(
 )
 _JSON_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"|[\[\]{}]""")
 _KEY_END = re.compile("-----END [A-Z ]*PRIVATE KEY-----")
+_JSON_START = re.compile(r'(\[\s*)?\{\s*"')
 _LONGEST_VALUE = 16_384
 
 
@@ -78,6 +82,26 @@ class Redactor:
         if self._masked >= _LONGEST_VALUE or (found and self._in_key):
             self._depth, self._in_key = 0, False
         return end
+
+
+def redact_answer(text: str) -> str:
+    """An agent's answer. The JSON objects in it stay JSON, whatever their strings say."""
+    kept, at = [], 0
+    for start in itertools.islice(_JSON_START.finditer(text), 2000):
+        if start.start() >= at:
+            with suppress(ValueError, RecursionError):
+                value, end = json.JSONDecoder().raw_decode(text, start.start())
+                kept += [Redactor().feed(text[at : start.start()]), json.dumps(_within(value), ensure_ascii=False)]
+                at = end
+    return "".join([*kept, Redactor().feed(text[at:])])
+
+
+def _within(value: object) -> object:
+    if isinstance(value, dict):
+        return {redact(key): MASK if _OPENING.search(f'{key}":0') else _within(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_within(item) for item in value]
+    return Redactor().feed(value) if isinstance(value, str) else value
 
 
 def excerpt(text: str, length: int = 200) -> str:

@@ -169,7 +169,7 @@ def test_migrate_and_doctor(fleet, redis):
     report = fleet.command("doctor")
 
     assert report.returncode == 1 and "not-a-real-password" not in report.stdout
-    assert 'No worker has "auditr"' in report.stdout and "noeviction" in report.stdout
+    assert 'No running worker has the agent "auditr"' in report.stdout and "noeviction" in report.stdout
 
 
 def test_a_closed_pipe_is_no_error(embedded):

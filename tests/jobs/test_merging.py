@@ -189,7 +189,7 @@ def test_a_submodule_is_checked_out_and_work_inside_it_is_not_lost(yard, repo, t
     run = yard.run(plan(repo, agent(script), MERGE))
 
     assert run.status == status
-    assert repo.read("copy") == "int x;" if status == "completed" else "is a repository of its own" in run.reason
+    assert repo.read("copy") == "int x;" if status == "completed" else "has changes in lib.c" in run.reason
 
 
 def test_a_url_gets_a_checkpoint_for_each_stage_on_the_remote_that_the_plan_names(yard, repo, tmp_path):

@@ -160,3 +160,55 @@ def test_a_target_that_has_come_to_conflict_blocks_the_plan(yard, repo, probe):
     probe.open("go")
 
     assert "conflicts with the plan's work in README" in yard.finish(run).reason
+
+
+def test_two_branches_of_one_repository_are_integrated_apart(yard, repo):
+    repo.git("branch", "stable")
+    repo.commit({"unreleased": ""})
+    jobs = {"a": writer("a", repo="app"), "b": writer("b", repo="old")}
+
+    yard.run(
+        plan(repo, jobs=jobs, repos={"old": {"url": repo.url, "into": "stable"}}, accept=[{"approval": "Go?"}])
+    ).approve()
+    yard.finish(yard.client.list(name="test")[0])
+
+    assert (repo.files(), repo.files("stable")) == ({"README", "unreleased", "a"}, {"README", "b"})
+
+
+def test_a_pass_in_an_agents_workspace_is_not_the_cached_result_of_the_final_tree(yard, repo):
+    repo.commit({".gitignore": "local"})
+    job = {"accept": [{"run": "test -e local", "cache": True}]}
+
+    assert yard.run(plan(repo, agent("touch a local"), MERGE, job=job)).error.type == "NotAccepted"
+
+
+def test_a_cached_command_that_names_the_input_depends_on_it(yard, repo):
+    content = plan(repo, {"run": 'test "$TURNKEEPER_INPUT" = good', "cache": True})
+
+    assert [yard.run(content, text).status for text in ("good", "bad")] == ["completed", "failed"]
+
+
+def test_an_input_in_another_repository_is_that_of_the_integrated_tree(yard, repo, tmp_path):
+    other = Repo(tmp_path, "other", {"b": "false"})
+    check = {"repo": "app", "run": "true", "inputs": "../other/b"}
+
+    assert "Its inputs have changed" in yard.run(two_repos(repo, other, accept=[check])).error.message
+
+
+def test_an_outside_input_that_changes_after_its_check_stops_the_landing(yard, repo, tmp_path):
+    (golden := tmp_path / "golden").write_text("1")
+    run = yard.run(
+        plan(repo, agent("touch a"), MERGE, accept=[{"run": "true", "inputs": str(golden)}, {"approval": "Go?"}])
+    )
+    golden.write_text("2")
+
+    assert ("changed since they were checked" in yard.finish(run.approve()).error.message, repo.moves()) == (True, 0)
+
+
+def test_the_checks_of_a_job_that_only_checks_run_again_too(yard, repo):
+    jobs = {
+        "look": {"stages": [{"run": "true"}], "accept": [{"name": "none", "run": "test ! -e a"}]},
+        "a": writer("a", needs="look"),
+    }
+
+    assert yard.run(plan(repo, jobs=jobs)).error.type == "NotAccepted"

@@ -126,3 +126,15 @@ def test_a_pause_interrupts_a_reviewer_and_costs_no_attempt(yard, repo, probe):
     assert (yard.finish(run.pause()).status, notes()) == ("paused", ["up", "INT"])
     probe.open("go")
     assert (yard.finish(run.resume()).status, run.usage.attempts) == ("completed", 2)
+
+
+def test_a_reviewer_cannot_hide_a_file_by_ignoring_it(yard, repo):
+    run = yard.run(reviewed(repo, f"echo sly >> .git/info/exclude; touch sly; {PASS}"))
+
+    assert "The reviewer changed sly," in run.reason
+
+
+def test_a_finding_about_a_secret_is_redacted_and_still_a_finding(yard, repo):
+    run = yard.run(reviewed(repo, answer(evidence="It has password=hunter2hunter2, and logs token="), rework=0))
+
+    assert run.error.message.count("It has password=[redacted], and logs token=") == 1

@@ -199,3 +199,25 @@ def test_the_forecast_goes_by_past_runs_or_says_that_it_has_none(yard, repo):
     spent = sum(job["seconds"] for job in yard.finish(first).report()["jobs"])
 
     assert yard.start(content).report()["forecast_seconds"] == pytest.approx(spent, abs=0.06)
+
+
+def test_a_job_that_changes_a_repository_which_it_only_reads_fails(yard, repo, tmp_path):
+    jobs = {"lib": writer("v", repo="lib"), "use": writer("use", "echo edited > ../lib/v", repo="app", needs="lib")}
+
+    run = yard.run(plan(repo, jobs=jobs, repos={"lib": {"url": Repo(tmp_path, "lib").url}}))
+
+    assert 'It changed v in "lib", which it may only read' in run.error.message
+
+
+def test_a_retry_keeps_overlapping_writes_apart_too(yard, repo, probe):
+    stages = [agent('test -e "$PROBE/gate-mended" && echo $TURNKEEPER_JOB >> README'), MERGE]
+    run = yard.run(plan(repo, jobs={name: {"writes": "README", "stages": stages} for name in "ab"}))
+    probe.open("mended")
+
+    assert (yard.finish(run.retry()).status, repo.read("README")) == ("completed", "hello\na\nb")
+
+
+def test_a_spent_budget_dispatches_no_further_job(yard, repo):
+    run = yard.run(plan(repo, jobs={name: writer(name) for name in "abcdef"}, max_parallel=2, budget={"attempts": 0}))
+
+    assert (run.status, run.children, run.reason.count("is blocked")) == ("blocked", 2, 1)

@@ -60,7 +60,7 @@ def test_erase_takes_one_ended_tree_or_one_tenant(client, stepper):
 def test_a_pruned_plan_leaves_no_ref_and_no_workspace_and_a_live_one_keeps_both(either_yard, repo):
     yard = either_yard
     yard.run(plan(repo, agent("echo hello; touch a; exit 1"), MERGE, accept=[{"run": "true"}]))
-    live = yard.job(yard.run(plan(repo, agent("touch b"), {"approval": "Merge?"}, MERGE)))
+    live = yard.job(waiting := yard.run(plan(repo, agent("touch b"), {"approval": "Merge?"}, MERGE)))
     [mirror] = yard.settings.home.glob("mirrors/*")
 
     assert yard.client.prune(0) == 3
@@ -70,7 +70,7 @@ def test_a_pruned_plan_leaves_no_ref_and_no_workspace_and_a_live_one_keeps_both(
         refs = git(place, "for-each-ref", "--format=%(refname)", "refs/turnkeeper").split()
         assert {ref.split("/")[2] for ref in refs} == {live.id}
     assert [each.name for each in workspaces_of(yard.settings.home)] == [live.id]
-    assert yard.finish(live.approve()).status == "completed"
+    assert yard.finish(waiting.approve()).status == "completed"
 
 
 def test_the_prune_command_clears_its_own_host_without_a_worker(embedded, repo, tmp_path):

@@ -50,7 +50,8 @@ def graph(run: RunInfo, report: Report) -> Iterator[str]:
 def _job(job: JobProgress, indent: str) -> Iterator[str]:
     needs = f" ← {', '.join(job.needs)}" * bool(job.needs)
     where = f" at {job.stage}" if job.stage else ""
-    merged = f", merged as {commit[:12]}" if (commit := (job.output or {}).get("merged")) else ""
+    verb = "integrated" if str((job.output or {}).get("into")).startswith("refs/") else "merged"
+    merged = f", {verb} as {commit[:12]}" if (commit := (job.output or {}).get("merged")) else ""
     mark = _MARKS.get(job.status, "·")
     yield f"{indent}{mark} {job.name}{needs}: {job.status}{where}{merged}  {job.id or ''}".rstrip()
     if job.blocker and job.id:

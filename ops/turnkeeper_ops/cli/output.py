@@ -103,6 +103,8 @@ def _outcome(run: RunInfo) -> str:
 def _what_became_of(name: str, run_id: str, job: dict[str, Any]) -> str:
     if job["workspace"]:
         return f"{name}: its commits are in {job['workspace']}. To land them: turnkeeper merge {run_id}"
+    if job["merged"] and job["into"].startswith("refs/"):
+        return f"{name}: merged into the integration branch as {job['merged'][:12]}"
     return f"{name}: merged as {job['merged'][:12]}" if job["merged"] else f"{name}: completed, with nothing to merge"
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper import Client
+from turnkeeper import Client, Status
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading, schema
 from turnkeeper_ops.cli import drawing, markdown, options, output, standing_in, vetting
@@ -56,7 +56,10 @@ def merge(
     client = Client()
     job = client.merge(run_id, by=by)
     standing_in.see_through(client, job, [job.id], timeout)
-    raise typer.Exit(output.write_ending(job, as_json))
+    code = output.write_ending(job, as_json)
+    if code == 0 and job.parent_id and (plan := client.get(job.parent_id)).status in (Status.FAILED, Status.CANCELLED):
+        output.say(f"Its plan is still {plan.status}. To go on with that: turnkeeper retry {plan.id}")
+    raise typer.Exit(code)
 
 
 def drive(

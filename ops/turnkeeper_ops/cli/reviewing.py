@@ -30,7 +30,7 @@ def review(
     key: options.Key = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Review repositories' committed code, and fix it if asked. Exits 1 if findings are left."""
+    """Review repositories' committed code, and fix it if asked. Exits 1 unless every review passes."""
     if merge and not fix:
         raise InvalidInput("--merge lands fixes, so it needs --fix.")
     details = {"prompt": prompt, "since": since, "model": model, "effort": effort}
@@ -39,6 +39,8 @@ def review(
     )
     file.where = lambda place: "review"
     vetting.refuse_unfit_repos(file, must_be_here=True)
+    if since:
+        vetting.refuse_an_unknown_commit(file.plan, since)
     if dry_run and as_json:
         output.write_json({"plan": schema.stored(file.plan), "findings_schema": Review.model_json_schema()})
     elif dry_run:

@@ -27,6 +27,10 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def one_or_more(item: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value, item | list[item])
+
+
 def _command(value: Any) -> Any:
     words = _listed(value)
     if not (isinstance(words, list) and words and all(isinstance(word, str) for word in words) and words[0].strip()):
@@ -66,6 +70,8 @@ Commands = Annotated[list[Command], BeforeValidator(_listed), WithJsonSchema({"t
 AnyPath = Annotated[str, _shaped(r"[^\0\n]{1,300}", "a path of up to 300 characters")]
 InsidePath = Annotated[AnyPath, AfterValidator(_inside)]
 InsidePaths = Annotated[list[InsidePath], BeforeValidator(_listed), _ONE_OR_MORE]
+_Pattern = Annotated[InsidePath, _shaped(r"[^!](?!.*\{.*,.*\}).*", "a pattern here, which has only *, ** and ?")]
+Patterns = Annotated[list[_Pattern], BeforeValidator(_listed), _ONE_OR_MORE]
 Seconds = Annotated[float, BeforeValidator(_seconds), WithJsonSchema({"type": ["string", "number"]})]
 Hours = Annotated[str, AfterValidator(_hours)]
 Sha256 = Annotated[str, _shaped("[0-9a-fA-F]{64}", "a SHA-256, which has 64 hex digits"), AfterValidator(str.lower)]

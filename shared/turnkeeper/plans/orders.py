@@ -99,7 +99,7 @@ class JobOrder(BaseModel):
 
 
 def integration_of(run_id: str, repo: Repo, attempt: int = 1) -> Target:
-    name = f"integration-{addresses.key(repo.url)}-{attempt}"
+    name = f"integration-{digest(ascii([repo.url, repo.into]))[:12]}-{attempt}"
     return Target(url=repo.checkpoints or repo.url, ref=f"refs/turnkeeper/{run_id}/{name}")
 
 

@@ -33,7 +33,7 @@ def of_a_run(run: RunInfo, state: JobState) -> JobProgress:
     asked = next((each for each in run.waiting_for if each.needs_a_person), None)
     actions = {
         Status.BLOCKED: f"turnkeeper resume {run.id}",
-        Status.PAUSED: f"turnkeeper resume {run.id}",
+        Status.PAUSED: f"turnkeeper resume {run.parent_id or run.id}",
         Status.FAILED: f"turnkeeper retry {run.parent_id or run.id}",
         Status.CANCELLED: f"turnkeeper retry {run.parent_id or run.id}",
         Status.COMPLETED: f"turnkeeper merge {run.id}" if (run.output or {}).get("workspace") else None,

@@ -36,7 +36,12 @@ _PARTS: dict[str | int, type[schema.Part]] = {
     "cache": schema.Cache,
     **dict.fromkeys(["inputs", "artifact"], schema.File),
 }
-_WANTED = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list", "string_type": "a text"}
+_WANTED = {
+    "model_type": "a mapping",
+    "dict_type": "a mapping",
+    "list_type": "a list",
+    "string_type": "a text. Quote one that starts with a brace",
+}
 
 
 @dataclass

@@ -61,6 +61,7 @@ def unknown_agents(plan: Plan, registered: Collection[str]) -> Iterator[Fault]:
             yield Fault(place, f'the agent "{name}" is not under `agents`, nor in a file given by --with. {advice}')
 
 
+_LONGEST_STAGE_NAME = 100
 _NEEDS_A_SANDBOX = "only a sandbox can turn the network off. Add `sandbox: true` to the plan."
 
 
@@ -99,4 +100,6 @@ def _twins(stages: list[tuple[Place, Stage]]) -> Iterator[Fault]:
     for place, stage in stages:
         if stage.name in seen:
             yield Fault(place, f'two stages are named "{stage.name}". Give each a `name` of its own.')
+        if len(stage.name) > _LONGEST_STAGE_NAME or ": " in stage.name:
+            yield Fault(place, f"a stage's name has up to {_LONGEST_STAGE_NAME} characters, and no colon and space.")
         seen.add(stage.name)

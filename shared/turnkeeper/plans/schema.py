@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
@@ -94,9 +95,15 @@ class File(Part):
     def is_outside(self) -> bool:
         return self.path.startswith(("/", "~")) or ".." in self.path.split("/")
 
+    @property
+    def sibling(self) -> str:
+        """The name of the repository that it is in, if that is one of the plan's others."""
+        parts = self.path.split("/", 2)
+        return parts[1] if len(parts) == 3 and parts[0] == ".." else ""
+
 
 class Cache(Part):
-    env: list[f.Variable] = []
+    env: Annotated[list[f.Word], f.one_or_more(str)] = []
     """The worker's variables that the result depends on."""
 
 
@@ -128,7 +135,7 @@ class Stage(Part):
     """Review the changes since this commit or tag, in place of the job's own."""
     repair: Annotated[Repair | None, _switch(Repair)] = None
 
-    inputs: list[AFile] = []
+    inputs: Annotated[list[AFile], f.one_or_more(str | File)] = []
     """Files that must stay as they were at the start, or have the hash that is given."""
     artifact: AFile | None = None
     """A file whose SHA-256 is recorded, and compared if one is given."""
@@ -157,6 +164,8 @@ class Stage(Part):
             raise ValueError("`verdict: check` needs a `check` command")
         if self.artifact and self.artifact.is_outside:
             raise ValueError("an artifact is a file in the workspace. Give a path relative to its top")
+        if self.artifact and re.search(r"[^/]\*\*|\*\*[^/]", self.artifact.path):
+            raise ValueError("in an artifact's path, ** stands alone between slashes")
         if self.cache and (self.artifact or self.check or self.verdict == "commits"):
             raise ValueError(
                 "a cached command is skipped, so it can have no artifact, check or commits. Remove `cache`"
@@ -182,7 +191,7 @@ class Job(Part):
     repo: f.Name | None = None
     """Needed only if the plan has several."""
     needs: f.Names = []
-    writes: f.InsidePaths | None = None
+    writes: f.Patterns | None = None
     """The paths that it may change. Jobs whose writes overlap do not run together."""
     locks: f.Names = []
     """Names that one job holds at a time, across the fleet."""
@@ -250,7 +259,9 @@ class Plan(Part):
 
     @property
     def integrates(self) -> bool:
-        return bool(self.accept) or any(job.accept and job.merges for job in self.jobs.values())
+        return bool(self.accept) or all(
+            any(getattr(job, it) for job in self.jobs.values()) for it in ("accept", "merges")
+        )
 
     def repo_of(self, part: Job | Check) -> str:
         return part.repo or next(iter(self.repos))

@@ -78,6 +78,8 @@ class JobState(Tally):
     shared: bool = False
     litter: dict[str, str] = {}
     """Files that commands have made, with their blobs. They are not committed for an agent."""
+    undo: list[str] = []
+    """Tracked files that a check has changed."""
     set_up: int = 0
 
     stage: str | None = None
@@ -156,6 +158,8 @@ class PlanState(BaseModel):
     done: list[str] = []
     open: dict[str, str] = {}
     """The runs of the jobs that have started and not completed, in the order of dispatch."""
+    due: list[str] = []
+    """Open jobs that are to be retried, when there is room for them."""
     checking: dict[str, str] = {}
     """The run that checks each repository."""
     checked: str | None = None

@@ -98,6 +98,8 @@ def retry(run: LockedRun) -> None:
         raise WrongStatus(f"Run {run.id} is {run.status}. `retry` is for a failed or cancelled run.")
     if run.kind == "command":
         raise WrongStatus(f"Run {run.id} is a command, which runs only once. Retry its job.")
+    if run.kind == "job" and run.parent_id and run.relative(run.parent_id).status.ended:
+        raise WrongStatus(f"Job {run.id} goes on only with its plan, which has ended: turnkeeper retry {run.parent_id}")
     for each in (run, *(trees.revive(run) if run.children else ())):
         each.set(error=None, output=None, retries=0, crashes=0, swept=False)
         each.void_draft()

@@ -13,7 +13,7 @@ from turnkeeper import times
 from turnkeeper.model import Limit
 from turnkeeper.store import limits
 from turnkeeper.store.database import is_postgresql
-from turnkeeper.store.tables import holds
+from turnkeeper.store.tables import holds, runs
 
 if TYPE_CHECKING:
     from turnkeeper.store.transitions import LockedRun
@@ -46,9 +46,13 @@ def take(run: LockedRun, wants: Sequence[Want]) -> tuple[str | None, str]:
     connection, names = run.connection, [want.name for want in wants]
     if is_postgresql(connection):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
-    rows = connection.execute(sa.select(holds).where(holds.c.name.in_(names), holds.c.granted)).all()
+    rows = connection.execute(
+        sa.select(holds, runs.c.parent_id).join(runs).where(holds.c.name.in_(names), holds.c.granted)
+    ).all()
     # A driver that waits for its children lends them what it holds, or neither could go on.
-    own = {run.id, *(each.id for each in run.ancestors())} if rows else set()
+    above = list(run.ancestors()) if rows else []
+    drivers = {each.id for each in above if each.kind == "job"}
+    own = {run.id, *(each.id for each in above), *(row.run_id for row in rows if row.parent_id in drivers)}
     in_force, obstacles = limits.in_force(connection), {}
     for want in wants:
         others = [row.run_id for row in rows if row.name == want.name and row.run_id not in own]

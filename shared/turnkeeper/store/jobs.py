@@ -58,8 +58,7 @@ def merge_by_hand(run: LockedRun, by: str) -> str:
         raise WrongStatus(f"Job {job.id} has been merged already.")
     if job.cancel_requested:
         raise WrongStatus(f"Job {job.id} is being stopped. Merge it once it has ended.")
-    plan = job.relative(job.parent_id) if job.parent_id else None
-    job.post("merge", by=by, direct=bool(plan and plan.status == Status.COMPLETED))
+    job.post("merge", by=by, target=_new_target(job))
     job.emit("merge.requested", by=by)
     job.set(pause_requested=False, swept=False)
     if job.status != Status.RUNNING:
@@ -101,6 +100,18 @@ def _is_moving(row: Any) -> bool:
 
     is_waiting_for_events = row.status == Status.WAITING and any(map(ends_by_itself, row.waiting_for))
     return is_waiting_for_events or row.status in (Status.QUEUED, Status.RUNNING)
+
+
+def _new_target(job: LockedRun) -> Any:
+    """The integration branch of a run that has completed leads nowhere any more, so work goes where that one went."""
+    target, below = None, job
+    for above in (each for each in job.ancestors() if each.kind in SUPERVISING):
+        if not above.status.ended:
+            break
+        if above.status == Status.COMPLETED:
+            target = _order(below).final if above.kind == "plan" else _state(above).target
+        below = above
+    return target and target.model_dump()
 
 
 def _only_job(plan: LockedRun) -> LockedRun:

@@ -8,7 +8,7 @@ from typing import Any
 from turnkeeper import spool
 from turnkeeper.model import RunError
 from turnkeeper.processes import Identity, identify
-from turnkeeper.redaction import Redactor
+from turnkeeper.redaction import Redactor, redact_answer
 from turnkeeper_workers.command import collecting, tree
 from turnkeeper_workers.command.order import CommandOrder, Result
 from turnkeeper_workers.command.sandbox import Unconfined
@@ -118,7 +118,7 @@ class CommandTurn:
         said = spool.take(self._spool.verdict)
         if not (isinstance(said, dict) and all(isinstance(said.get(name), str) for name in ("verdict", "reason"))):
             return None
-        findings = Redactor().feed(said["findings"]) if isinstance(said.get("findings"), str) else None
+        findings = redact_answer(said["findings"]) if isinstance(said.get("findings"), str) else None
         return {"verdict": said["verdict"][:10], "reason": Redactor().feed(said["reason"])[:4000], "findings": findings}
 
     def _request(self, kind: str) -> dict[str, Any]:

@@ -50,10 +50,16 @@ def in_the_way(url: str, ref: str, added: Iterable[str], env: Mapping[str, str])
         if changes := [item[3:] for item in git.items("status", "--porcelain", "-z", "-uno", "--no-renames")]:
             return f"{git.folder} has uncommitted changes, in {listed(changes)}. Commit or stash them"
         # Git would overwrite an ignored file without a word.
-        present = [path for path in added if os.path.lexists(git.folder / path)]
+        paths = set(added)
+        paths |= {str(above) for path in paths for above in Path(path).parents if not _is_folder(git.folder / above)}
+        present = [path for path in paths if os.path.lexists(git.folder / path)]
         if present and (others := git.items("--literal-pathspecs", "ls-files", "-z", "--others", "--", *present)):
             return f"{git.folder} has untracked files that the merge would overwrite: {listed(others)}. Move them"
     return None
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _on(url: str, ref: str | None, env: Mapping[str, str]) -> Iterator[tuple[Git, Path]]:

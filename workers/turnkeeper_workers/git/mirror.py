@@ -78,7 +78,7 @@ class Mirror:
             for stale in (f"{local}.lock", "shallow.lock"):
                 (self.folder / stale).unlink(missing_ok=True)
             try:
-                replace(git, locks=[lock, *git.locks])(*_FETCH, source.url, f"+{source.ref}:{local}", *tags)
+                replace(git, locks=[lock, *git.locks])(*_FETCH, "--prune", source.url, f"+{source.ref}:{local}", *tags)
             except RemoteError as error:
                 if "couldn't find remote ref" in str(error):
                     raise NoSuchRef(f'{source.url} has no branch "{source}". Create it, or correct `into`') from None
@@ -101,8 +101,9 @@ class Mirror:
         for start in range(0, len(refs), _REFS_A_PUSH):
             self.git(*_PUSH, *_receiving(remote, False), "--delete", remote, *refs[start:][:_REFS_A_PUSH])
 
-    def forget(self, *prefixes: str) -> None:
-        deletions = self.git("for-each-ref", "--format=delete %(refname)", *prefixes)
+    def forget(self, *prefixes: str, contained_in: str | None = None) -> None:
+        only = [f"--merged={contained_in}"] if contained_in else []
+        deletions = self.git("for-each-ref", "--format=delete %(refname)", *only, *prefixes)
         if deletions:
             self.git("update-ref", "--stdin", input=deletions + "\n", ok=range(256))
 
@@ -154,6 +155,11 @@ class Mirror:
     def content(self, tree: str, path: str) -> bytes | None:
         status, output = self.git.run("cat-file", "blob", f"{tree}:{path}", ok=range(256))
         return None if status else output
+
+    def behind_links(self, tree: str, path: str) -> str | None:
+        """The blob or tree that a path leads to, if it stays inside."""
+        found = self.git("cat-file", "--batch-check", "--follow-symlinks", input=f"{tree}:{path}\n").split()
+        return found[0] if found[1:2] in (["blob"], ["tree"]) else None
 
     def sha256(self, tree: str, path: str) -> str | None:
         return None if (content := self.content(tree, path)) is None else hashlib.sha256(content).hexdigest()

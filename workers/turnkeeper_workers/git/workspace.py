@@ -6,21 +6,29 @@ command here runs in one too, and nothing is written to the workspace from outsi
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnkeeper import spool
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.states import Snapshot
 from turnkeeper_workers.command.sandbox import Sandbox
-from turnkeeper_workers.git import checkout
+from turnkeeper_workers.git import checkout, controls, loose_ends
 from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.git.program import Git
 from turnkeeper_workers.host import Host
+
+_LISTED = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_IGNORED_BY_NAME = 500
+
+
+class Change(NamedTuple):
+    blob: str
+    is_new: bool
 
 
 class Workspace:
@@ -31,6 +39,7 @@ class Workspace:
         self.refs = f"refs/turnkeeper/{job_id}/"
         self._host, self._mirror, self._sandboxed = host, mirror, sandboxed
         self._own, self._index = self.root / "own", self.root / "index"
+        self._controls = self._index / "controls"
 
     @classmethod
     def found(cls, host: Host, job_id: str, locks: Sequence[int] = ()) -> Workspace | None:
@@ -85,7 +94,9 @@ class Workspace:
             checkout.create(self.folder.parent / name, mirror, branch, mirror.snapshot_of(commit))
         return checkout.create(self.folder, self._mirror, branch, at)
 
-    def finish(self, build: int) -> None:
+    def finish(self, build: int, ignored: Sequence[str]) -> None:
+        controls.ignore(self.git, ignored)
+        controls.keep(self.git, self._controls, controls.ALL)
         about = {"build": build, "name": self.folder.name, "url": self._mirror.url, "sandboxed": self._sandboxed}
         spool.put(self.root / "about.json", about)
 
@@ -105,44 +116,66 @@ class Workspace:
         commit = head if tree == committed else self._commit(tree, [head], "Uncommitted files")
         return Snapshot(head=head, commit=commit, tree=tree)
 
+    def ref_of(self, commit: str) -> str:
+        """A ref is named for its commit, so none is ever rewritten."""
+        return self.refs + commit[:12]
+
     def keep(self, commit: str) -> str:
-        """Copy a commit to the mirror. Its ref is named for it, so none is ever rewritten."""
-        ref = self.refs + commit[:12]
+        """Copy a commit to the mirror."""
+        ref = self.ref_of(commit)
         self._mirror.take(self.folder, commit, ref, shlex.join(self.git.wrap(["git", "upload-pack"])))
         return ref
 
-    def rescue(self) -> None:
-        """Keep whatever is here, before a workspace that is no longer the job's goes."""
-        self.keep(self.snapshot().commit)
+    def rescue(self) -> list[str]:
+        """The commits that hold whatever is here and not in the mirror, for a workspace that is about to go."""
+        now = self.snapshot()
+        is_known = self._mirror.has(now.head) and self._mirror.git.says("cat-file", "-e", now.tree)
+        return [now.commit] * (not is_known) + loose_ends.side_tips(self.git, now.commit)
 
-    def added(self, before: str, after: str) -> dict[str, str]:
-        """The new files, each with its blob."""
-        items = self.git.items("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=A", before, after)
-        return {path: entry.split()[3] for entry, path in zip(items[::2], items[1::2], strict=True)}
+    def reclaim(self, head: str, *, killed: bool) -> None:
+        """After a process has ended in it."""
+        if killed:
+            controls.unlock(self.git)
+        controls.restore(self.git, self._controls, head)
+
+    def dirty(self, head: str, tree: str) -> dict[str, Change]:
+        items = self.git.items("diff-tree", "-r", "-z", "--no-renames", head, tree)
+        entries = zip((item.split() for item in items[::2]), items[1::2], strict=True)
+        return {path: Change(entry[3], is_new=entry[4] == "A") for entry, path in entries}
 
     def commit_leftovers(self, message: str, litter: Mapping[str, str]) -> None:
-        """Commit what is dirty, but for files that are still as an earlier command made them. It concludes a merge."""
+        """Commit what is dirty, but for files that are still as an earlier command left them. It concludes a merge."""
         head, committed = self.git("rev-parse", "HEAD^{commit}", "HEAD^{tree}").split()
         git = self._stage_all(head)
+        staged = self.git.items("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=A", "-z")
+        if forced := [path for path in staged if (self.folder / path).is_file()]:
+            git("update-index", "--add", "-z", "--stdin", input="\0".join(forced) + "\0")
         tree = git("write-tree")
-        if litter and (unwanted := [path for path, blob in self.added(head, tree).items() if litter.get(path) == blob]):
-            git("update-index", "--force-remove", "-z", "--stdin", input="\0".join(unwanted) + "\0")
+        if litter and (
+            unwanted := [path for path, it in self.dirty(head, tree).items() if litter.get(path) == it.blob]
+        ):
+            git("--literal-pathspecs", "reset", "--quiet", head, *_LISTED, input="\0".join(unwanted))
             tree = git("write-tree")
         merging = self.git("rev-parse", "--quiet", "--verify", "MERGE_HEAD", ok=(0, 1)).split()
         if merging or tree != committed:
             self.git("reset", "--quiet", "--mixed", self._commit(tree, [head, *merging], message))
 
-    def unresolved(self) -> list[str]:
-        """The files of a conflict that still have its markers."""
-        files = sorted(set(self.git.items("diff", "--name-only", "--diff-filter=U", "-z")))
-        return self.marked(files)
+    def undo(self, paths: Sequence[str]) -> None:
+        self.git("--literal-pathspecs", "checkout", "--quiet", "--force", "HEAD", *_LISTED, input="\0".join(paths))
 
-    def marked(self, files: list[str]) -> list[str]:
-        search = ("--literal-pathspecs", "grep", "-lzE", "^(<<<<<<<|>>>>>>>) ", "--", *files)
-        return sorted(set(self.git.items(*search, ok=(0, 1)))) if files else []
+    def unsaved(self) -> list[str]:
+        """What the last snapshot had to leave out."""
+        return self._stage_all("HEAD").items("ls-files", "-z", "--others", "--exclude-standard")
+
+    def changed_beside(self, name: str, commit: str) -> list[str]:
+        """The tracked files of another repository that differ from its commit. In a sandbox, none can."""
+        beside = replace(self.git, folder=self.folder.parent / name)
+        return [] if self._sandboxed else beside.items("diff", "--name-only", "--no-renames", "-z", commit, "--")
 
     def move_to(self, at: Snapshot) -> None:
         """Whatever is dirty must have been kept."""
+        for replay in ("rebase", "am", "cherry-pick") if loose_ends.unfinished(self.git) else ():
+            self.git.says(replay, "--quit")
         checkout.move(self.git, at)
         if (self.folder / ".gitmodules").exists():
             checkout.update_submodules(self.git, self._mirror, ok=range(256))
@@ -154,31 +187,15 @@ class Workspace:
         if not self.git.says("rev-parse", "--quiet", "--verify", "MERGE_HEAD"):
             self.git("merge", "--no-ff", "--no-commit", "--no-verify-signatures", theirs, ok=(0, 1))
 
-    def ignore(self, paths: Sequence[str]) -> None:
-        patterns = "".join("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) + "\n" for path in paths if "\n" not in path)
-        if patterns:
-            self.git.execute(["/bin/sh", "-c", "cat >> .git/info/exclude"], patterns)
-
-    def ignore_all_but(self, saved: Snapshot) -> None:
-        """Ignore the untracked files that a snapshot does not have."""
+    def accept_set_up(self, saved: Snapshot) -> None:
+        """Ignore the files that set-up has made, and keep whatever of its hooks and settings are still there."""
         git = self.git.with_env(GIT_INDEX_FILE=str(self._index / "index"))
         git("read-tree", "--reset", saved.commit)
-        self.ignore(
-            git.items("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-        )
-
-    def unlock(self) -> None:
-        """After a process was killed, perhaps in the middle of a git command."""
-        self.git.execute(["find", ".git", "-name", "*.lock", "-type", "f", "-delete"])
-
-    def has_own_work(self, submodule: str, *, moved: bool) -> bool:
-        """Whether a repository inside this one is dirty, or is at a new commit that its remotes do not have."""
-        if not (self.folder / submodule / ".git").exists():
-            return False
-        unpushed = ("rev-list", "-n1", "HEAD", "--not", "--remotes")
-        return bool(
-            self.git("-C", submodule, "status", "--porcelain") or (moved and self.git("-C", submodule, *unpushed))
-        )
+        untracked = ("ls-files", "-z", "--others", "--exclude-standard")
+        # By name where that is cheap, so that a file which an agent adds beside them is not ignored too.
+        made = git.items(*untracked)
+        controls.ignore(git, made if len(made) <= _IGNORED_BY_NAME else git.items(*untracked, "--directory"))
+        controls.keep(git, self._controls, controls.ALL)
 
     def _stage_all(self, head: str) -> Git:
         (self._index / "index.lock").unlink(missing_ok=True)

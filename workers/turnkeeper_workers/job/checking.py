@@ -13,6 +13,7 @@ from turnkeeper_workers.engine.outcomes import Continue, Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import inputs
 from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.job import launching, repairing
 from turnkeeper_workers.job.context import Job
 from turnkeeper_workers.job.endings import Ending
@@ -53,8 +54,9 @@ def conclude(job: Job, stage: Stage, ending: Ending, failure: str | None, checke
 
 
 def _inputs(job: Job, stage: Stage) -> tuple[dict[str, str], str | None]:
-    found = inputs.hashes(job.mirror, job.saved.tree, stage.inputs, job.order.folder)
-    wrong = [each.path for each in stage.inputs if found.get(each.path) != (each.sha256 or job.order.hashes[each.path])]
+    beside = {name: (Mirror(job.host, it.url), job.state.siblings[name]) for name, it in job.order.siblings.items()}
+    found = inputs.hashes(stage.inputs, (job.mirror, job.saved.tree), beside, job.order.folder)
+    wrong = [each.path for each in stage.inputs if found.get(each.path) != job.order.hashes[each.path]]
     return (
         found,
         f"Its inputs have changed, or are missing: {listed(wrong)}. They may not be edited." if wrong else None,
@@ -75,10 +77,12 @@ def _artifact(job: Job, artifact: File) -> tuple[dict[str, str] | None, str | No
 
 
 def _cache_key(job: Job, stage: Stage, hashes: dict[str, str]) -> dict[str, str]:
-    order, inherited = job.order, job.host.environment()
-    declared = {name: inherited.get(name) for name in (stage.cache.env if stage.cache else ())}
+    order, told = job.order, launching.variables(job, stage)
+    names = [*(stage.cache.env if stage.cache else ()), *(name for name in told if name in str(stage.run))]
+    declared = {name: told.get(name, job.host.environment().get(name)) for name in names}
     parts = {
-        "check": [order.repo.url, stage.name.rpartition(": ")[2], job.fleet.tenant()],
+        # A pass in an agent's workspace may rest on ignored files, so it does not count for the final acceptance.
+        "check": [order.repo.url, stage.name, job.fleet.tenant(), bool(order.commit)],
         "tree": [job.saved.tree, job.state.siblings],
         "command": [stored(stage).get(name) for name in ("run", "check", "verdict")] + [order.repo.setup],
         "inputs": hashes,

@@ -6,7 +6,7 @@ from typing import Any
 
 from turnkeeper.model import RunError, Status
 from turnkeeper_workers.engine.outcomes import CleanedUp, Complete, Continue, Fail, Outcome
-from turnkeeper_workers.job import driving, judging, merging, reviewing, saving
+from turnkeeper_workers.job import driving, guarding, judging, merging, reviewing, saving
 from turnkeeper_workers.job.context import Blocked, Failed, Job
 from turnkeeper_workers.job.endings import Ending
 
@@ -15,9 +15,10 @@ def complete(job: Job) -> Outcome:
     if children := driving.cancel_children(job):
         return children
     if job.state.landed or job.saved.head == job.state.base:
-        job.workspace.remove()
-        if job.saved.commit == job.saved.head and job.state.ref:
-            job.mirror.forget(job.workspace.refs)
+        saving.remove_the_workspace(job)
+        if job.state.ref:
+            job.mirror.forget(job.workspace.refs, contained_in=job.saved.head)
+        job.state.ref = job.state.ref if job.state.shared else None
     else:
         saving.share(job)
     return Complete(_summary(job))
@@ -46,14 +47,14 @@ def after_a_cancel(job: Job) -> Outcome:
         saving.share_if_possible(job)
     state.launch = state.asked = state.answer = state.by_hand = None
     state.cleared = False
-    if job.workspace.build != state.build or not saving.stranded(job):
-        job.workspace.remove()
+    if job.workspace.build != state.build or not guarding.stranded(job):
+        saving.remove_the_workspace(job)
     return CleanedUp(_summary(job))
 
 
 def _save_everything(job: Job) -> None:
     state, launch = job.state, job.state.launch
-    job.workspace.unlock()
+    job.workspace.reclaim(job.saved.head, killed=True)
     try:
         child = launch and job.fleet.look([launch.child])[launch.child]
         if launch and child and child.status == Status.COMPLETED:
@@ -63,9 +64,9 @@ def _save_everything(job: Job) -> None:
         elif launch and (launch.activity in ("test", "setup") or (state.trouble and state.trouble.theirs)):
             saving.go_back_to(job, job.saved)
         elif state.tampered:
-            saving.set_aside(job, job.workspace.snapshot())
+            saving.set_aside(job, job.workspace.snapshot().commit)
         else:
-            saving.save(job, "agent")
+            saving.save(job, "command" if launch and not launch.agent else "agent")
     except Blocked as obstacle:
         state.blocked = f"{obstacle}, then: turnkeeper resume {job.id}"
     except Failed as failure:
@@ -81,7 +82,7 @@ def _summary(job: Job) -> dict[str, Any]:
         "merged": state.landing.new if state.landed and state.landing else None,
         "into": state.target and str(state.target),
         "by_hand": state.by_hand if state.landed else None,
-        "ref": state.ref if state.shared or not state.landed else None,
+        "ref": state.ref,
         "workspace": str(job.workspace.folder) if job.workspace.folder.exists() else None,
         **({"changed_by_reviewer": state.tampered} if state.tampered else {}),
     }

@@ -64,6 +64,12 @@ class Job:
     def stage(self) -> Stage:
         return self.named(self.state.stage)
 
+    @property
+    def preparations(self) -> list[str]:
+        """The stages before the first agent, which are no check of its work."""
+        first = next((at for at, each in enumerate(self.steps) if each.agent), 0)
+        return [each.name for each in self.steps[:first]]
+
     def named(self, name: str | None) -> Stage:
         return next((each for each in self.steps if each.name == name), None) or self.merge_stage
 

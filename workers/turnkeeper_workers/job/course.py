@@ -58,6 +58,8 @@ def _prepare(job: Job) -> Outcome | None:
     furnishing.provide_a_workspace(job)
     if state.set_up < len(setup):
         return launching.command(job, "setup", Stage(name="setup", run=setup[state.set_up]), setup[state.set_up])
+    if state.undo:
+        saving.undo_what_a_check_changed(job)
     if state.touched:
         saving.take_in_what_a_person_did(job)
     if job.order.driven and not state.by_hand:

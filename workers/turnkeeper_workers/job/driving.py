@@ -8,7 +8,7 @@ from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import integration
 from turnkeeper_workers.git.mirror import Conflict
-from turnkeeper_workers.job import repairing, saving
+from turnkeeper_workers.job import guarding, repairing, saving
 from turnkeeper_workers.job.context import Job
 
 
@@ -42,7 +42,7 @@ def gather(job: Job) -> Outcome:
         if new != job.saved.head:
             job.workspace.move_to(job.mirror.snapshot_of(new))
             saving.save(job, "agent")
-            saving.guard(job)
+            guarding.check_commits(job)
     job.state.driving = False
     return Continue()
 

@@ -9,7 +9,7 @@ from turnkeeper import spool
 from turnkeeper.encoding import dumps
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.plans.states import Launch
-from turnkeeper.redaction import Redactor
+from turnkeeper.redaction import redact_answer
 from turnkeeper_workers.command.collecting import INTERRUPTED
 from turnkeeper_workers.command.order import Result
 from turnkeeper_workers.job.context import Job
@@ -34,7 +34,7 @@ class Ending:
             )
         if child.kind == "command":
             return cls(launch, error, Result.model_validate(child.output or {}))
-        answer = Redactor().feed(child.output if isinstance(child.output, str) else dumps(child.output or ""))
+        answer = redact_answer(child.output if isinstance(child.output, str) else dumps(child.output or ""))
         verdict = spool.take(job.workspace.verdict_of(child.id))
         tail = answer[-_TAIL_CHARACTERS:] if child.output else ""
         return cls(launch, error, Result(seconds=child.usage.seconds, tail=tail, answer=answer, verdict=verdict))

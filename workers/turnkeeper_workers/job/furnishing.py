@@ -16,7 +16,7 @@ from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.git.program import Git, GitError
 from turnkeeper_workers.git.workspace import Workspace
-from turnkeeper_workers.job import setbacks
+from turnkeeper_workers.job import saving, setbacks
 from turnkeeper_workers.job.context import Blocked, Job
 
 
@@ -56,18 +56,17 @@ def provide_a_workspace(job: Job) -> None:
         )
     if superseded := Workspace.found(job.host, job.id):
         with suppress(GitError):
-            superseded.rescue()
+            saving.set_aside(job, *superseded.rescue())
 
     git = workspace.create(f"turnkeeper/{re.sub('[ .]', '-', job.order.name)}", job.saved, siblings)
     _copy_in(job, git)
     if sandbox := workspace.sandbox(network=job.order.job.network):
         sandbox.prove(workspace.folder, job.host.environment())
-    workspace.ignore(job.order.repo.copy_in)
     workspace.show_as_origin(job.target, state.onto or job.saved.head)
     state.set_up, state.tampered = 0, []
     job.emit("workspace.built", host=job.host.id, path=str(workspace.folder), commit=job.saved.commit)
     job.store()  # Before it counts as built, or a crash could skip its set-up.
-    workspace.finish(state.build)
+    workspace.finish(state.build, job.order.repo.copy_in)
 
 
 def _pin_the_base(job: Job) -> None:

@@ -7,7 +7,18 @@ from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Launch
 from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome
 from turnkeeper_workers.engine.turn import acts
-from turnkeeper_workers.job import checking, driving, launching, merging, repairing, reviewing, saving, setbacks
+from turnkeeper_workers.git import loose_ends
+from turnkeeper_workers.job import (
+    checking,
+    driving,
+    guarding,
+    launching,
+    merging,
+    repairing,
+    reviewing,
+    saving,
+    setbacks,
+)
 from turnkeeper_workers.job.context import Failed, Job
 from turnkeeper_workers.job.endings import Ending
 
@@ -25,7 +36,8 @@ def attend(job: Job, launch: Launch) -> Outcome:
     if is_overruled:
         job.state.launch = None
         if job.workspace.build == job.state.build:
-            job.workspace.unlock()
+            job.workspace.reclaim(job.saved.head, killed=True)
+            saving.save(job, "agent" if launch.agent else "command")
     elif job.state.driving and child.status == Status.COMPLETED and (children := driving.await_children(job)):
         return children
     else:
@@ -39,8 +51,10 @@ def judge(job: Job, launch: Launch, child: RunInfo) -> None:
         return
     ending, stage = Ending.of(job, launch, child), job.stage
     job.state.launch = None
-    if ending.error:
-        job.workspace.unlock()
+    # What set-up adds, such as hooks or a filter, stays. In a sandbox it may be an agent's code, and a person's git
+    # would run it.
+    if launch.activity != "setup" or job.order.job.sandbox:
+        job.workspace.reclaim(job.saved.head, killed=bool(ending.error))
     if launch.activity == "review":
         reviewing.refuse_changes(job, ending)
     if ending.error and setbacks.is_one(launch, ending.error):
@@ -74,10 +88,10 @@ def _judge_setup(job: Job, ending: Ending) -> None:
     ending.record(job, ending.failure)
     if ending.error:
         raise Failed("SetupFailed", f"A set-up command failed. {ending.failure}\n{ending.result.tail[-2000:]}")
+    if job.state.set_up + 1 == len(job.order.repo.setup):
+        job.workspace.accept_set_up(job.saved)
+        saving.save(job, "command")
     job.state.set_up += 1
-    if job.state.set_up == len(job.order.repo.setup):
-        # What set-up makes is made again on any other host, so it is neither saved nor committed.
-        job.workspace.ignore_all_but(job.saved)
 
 
 def _judge_work(job: Job, stage: Stage, ending: Ending) -> None:
@@ -92,18 +106,22 @@ def _judge_work(job: Job, stage: Stage, ending: Ending) -> None:
         ending.record(job, failure)
     else:
         failure = checking.conclude(job, stage, ending, failure, checked)
-    saving.guard(job)
+    guarding.check_commits(job)
     if failure:
         repairing.after_a_failure(job, stage, failure, ending.result.tail)
     elif stage.check and launch.activity == "work":
         state.worked.append(stage.name)
     else:
         state.passed.append(stage.name)
+    if launch.agent and not failure and (job.workspace.folder / ".gitmodules").exists():
+        guarding.refuse_stranded_work(job, untracked=True)
 
 
 def _objection(job: Job, stage: Stage, ending: Ending) -> str | None:
     """Why a process that has passed by its exit status does not pass the stage."""
     said = ending.result.verdict
+    if what := loose_ends.unfinished(job.workspace.git):
+        return f"It left {what}."
     if stage.verdict == "commits":
         head, began = job.workspace.head(), job.state.began or ""
         if job.workspace.git.says("merge-base", "--is-ancestor", head, began) and not driving.has_brought_commits(job):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from turnkeeper.plans.orders import Target
 from turnkeeper_workers.command.sandbox import Unconfined
 from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome
 from turnkeeper_workers.engine.turn import Mail, Turn, acts
@@ -66,8 +67,9 @@ def _read(job: Job, mail: Mail) -> None:
         case "merge":
             state.by_hand, state.touched = mail.data["by"], True
             state.blocked = state.error = state.trouble = state.asked = state.answer = None
-            if mail.data["direct"] and job.order.final:
-                state.target = job.order.final
+            state.undo = []  # They are a person's to keep or to drop now.
+            if mail.data["target"]:
+                state.target = Target.model_validate(mail.data["target"])
         case "answer" if mail.data["request"] == "integration":
             state.cleared = True
         case "answer" if mail.data["request"] == state.asked:

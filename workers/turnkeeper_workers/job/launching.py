@@ -56,6 +56,22 @@ def await_child(job: Job, launch: Launch) -> Wait:
     return job.wait_for("child", launch.child[-10:], child_id=launch.child, yields=launch.activity == "review")
 
 
+def variables(job: Job, stage: Stage) -> dict[str, str]:
+    order, workspace = job.order, job.workspace
+    return {
+        "TURNKEEPER_JOB": order.name,
+        "TURNKEEPER_JOB_ID": job.id,
+        "TURNKEEPER_STAGE": stage.name,
+        "TURNKEEPER_INPUT": order.input,
+        "TURNKEEPER_BASE": job.state.base or "",
+        "TURNKEEPER_NEEDS": dumps(order.needs),
+        "TURNKEEPER_PLAN_FOLDER": order.folder,
+        "TURNKEEPER_REPOS": str(workspace.folder.parent),
+        "TURNKEEPER_CHECKPOINTS": order.repo.checkpoints or order.repo.url,
+        "TURNKEEPER_INTEGRATION": integration_of(job.id, order.repo, job.state.attempt).ref,
+    }
+
+
 def _start(job: Job, activity: Activity, stage: Stage, new: NewRun, **notes: Any) -> Wait:
     job.state.launch = launch = Launch(child=new.id, activity=activity, **notes)
     job.changes.children.append((new, False))
@@ -99,20 +115,12 @@ def _registered_agent(
 def _order(job: Job, activity: Activity, stage: Stage) -> CommandOrder:
     order, workspace = job.order, job.workspace
     sandbox = workspace.sandbox(network=order.job.network and stage.network, read_only=activity == "review")
-    told = {
-        "TURNKEEPER_JOB": order.name,
-        "TURNKEEPER_JOB_ID": job.id,
-        "TURNKEEPER_STAGE": stage.name,
-        "TURNKEEPER_INPUT": order.input,
-        "TURNKEEPER_BASE": job.state.base or "",
-        "TURNKEEPER_NEEDS": dumps(order.needs),
-        "TURNKEEPER_PLAN_FOLDER": order.folder,
-        "TURNKEEPER_REPOS": str(workspace.folder.parent),
-        "TURNKEEPER_INTEGRATION": integration_of(job.id, order.repo, job.state.attempt).ref,
-    }
     return CommandOrder(
         folder=str(workspace.folder),
-        env=({"XDG_CACHE_HOME": str(workspace.cache)} if sandbox else {}) | order.job.env | stage.env | told,
+        env=({"XDG_CACHE_HOME": str(workspace.cache)} if sandbox else {})
+        | order.job.env
+        | stage.env
+        | variables(job, stage),
         timeout=stage.timeout or DEFAULT_TIMEOUT,
         budget_seconds=job.fleet.time_left(),
         stall=stage.stall,

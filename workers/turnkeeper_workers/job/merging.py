@@ -7,20 +7,16 @@ from turnkeeper.plans.states import Landing
 from turnkeeper_workers.engine.outcomes import Continue, Outcome, Wait
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import landing as branch
-from turnkeeper_workers.git.checkouts import listed
 from turnkeeper_workers.git.mirror import Conflict
-from turnkeeper_workers.job import launching, repairing, saving
-from turnkeeper_workers.job.context import Blocked, Job
+from turnkeeper_workers.job import guarding, launching, repairing, saving
+from turnkeeper_workers.job.context import Job
 from turnkeeper_workers.job.endings import Ending
 
 
 def merge(job: Job, stage: Stage) -> Outcome:
     state, mirror, head = job.state, job.mirror, job.saved.head
-    if not (state.landing or state.cleared) and (stranded := saving.stranded(job)):
-        raise Blocked(
-            f"{listed(stranded)} in {job.workspace.folder} is a repository of its own, with work that a merge would "
-            "lose. Push that work and commit the new revision, or discard it"
-        )
+    if not (state.landing or state.cleared):
+        guarding.refuse_stranded_work(job)
     if head == state.base:
         return _done(job, None)
     if job.order.max_parallel and not (state.cleared or state.by_hand):
@@ -28,10 +24,11 @@ def merge(job: Job, stage: Stage) -> Outcome:
     if not job.fleet.hold(branch.lock(job.target)):
         return Wait()
 
-    state.onto = old = mirror.fetch(job.target)
+    old = mirror.fetch(job.target)
     if state.landing and branch.has_landed(mirror, old, state.landing):
         return _done(job, state.landing)
-    saving.guard(job)
+    guarding.refuse_a_rewound_target(job, old)
+    guarding.check_commits(job)
     if not (state.landing and state.landing.old == old and mirror.contains(state.landing.new, head)):
         state.landing = None
         new = mirror.combine(old, head, f"Merge {job.order.plan}/{job.order.name}\n\nTurnkeeper-Job: {job.id}\n")

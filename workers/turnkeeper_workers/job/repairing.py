@@ -6,8 +6,9 @@ from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Trouble
 from turnkeeper_workers.engine.outcomes import Outcome
 from turnkeeper_workers.engine.turn import acts
+from turnkeeper_workers.git import loose_ends
 from turnkeeper_workers.git.checkouts import listed
-from turnkeeper_workers.job import launching, prompts, saving
+from turnkeeper_workers.job import guarding, launching, prompts, saving
 from turnkeeper_workers.job.context import Blocked, Failed, Job
 from turnkeeper_workers.job.endings import Ending
 
@@ -47,27 +48,39 @@ def judge(job: Job, ending: Ending) -> None:
     state, failure = job.state, ending.failure
     trouble = state.trouble
     assert trouble
-    if not failure and (marked := job.workspace.marked(trouble.files)):
-        failure = f"It left the markers of a conflict in {listed(marked)}."
+    failure = failure or _objection(job, trouble)
     if failure:
         discard(job)
     else:
         saving.commit_and_save(job, "agent", f"{job.order.name}: repair {trouble.stage}")
     ending.record(job, failure)
     state.trouble = state.began = None
-    saving.guard(job)
+    guarding.check_commits(job)
 
 
 def discard(job: Job) -> None:
     """After a repairer that did not pass. Its commits count, as anyone's do, unless they may hold half a merge."""
     trouble = job.state.trouble
-    if trouble and trouble.theirs:
+    if (trouble and trouble.theirs) or loose_ends.unfinished(job.workspace.git):
         saving.go_back_to(job, job.saved)
         return
     saving.save(job, "agent")
     job.state.began = None
     if not job.stage.agent:
         saving.drop_dirty_files(job)
+
+
+def _objection(job: Job, trouble: Trouble) -> str | None:
+    git = job.workspace.git
+    if what := loose_ends.unfinished(git):
+        return f"It left {what}."
+    if marked := loose_ends.marked(git, trouble.files):
+        return f"It left the markers of a conflict in {listed(marked)}."
+    if trouble.theirs and git.says("merge-base", "--is-ancestor", "HEAD", trouble.theirs):
+        return (
+            "It dropped the job's work." if job.workspace.snapshot().tree == job.mirror.tree(trouble.theirs) else None
+        )
+    return None
 
 
 def _ask_for_one(job: Job, stage: Stage, trouble: Trouble) -> bool:

@@ -19,7 +19,8 @@ def refuse_changes(job: Job, ending: Ending) -> None:
     before = job.saved
     if (now := job.workspace.snapshot(before)) == before:
         return
-    ref = saving.set_aside(job, now)
+    saving.set_aside(job, now.commit)
+    ref = job.workspace.ref_of(now.commit)
     changed = {*job.mirror.changed(before.commit, now.commit), *job.mirror.changed(before.head, now.head)}
     job.state.tampered = sorted(changed) or ["HEAD"]
     failure = f"The reviewer changed {listed(job.state.tampered, 50)}, and a review is read-only."

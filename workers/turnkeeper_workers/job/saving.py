@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import Literal
 
 from turnkeeper.encoding import dumps
-from turnkeeper.plans import addresses, globs
+from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Snapshot
 from turnkeeper.redaction import Redactor
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git import loose_ends
 from turnkeeper_workers.git.program import GitError
-from turnkeeper_workers.job.context import Blocked, Failed, Job
+from turnkeeper_workers.job import guarding
+from turnkeeper_workers.job.context import Blocked, Job
 
 Author = Literal["agent", "command", "person"]
 
@@ -24,7 +25,7 @@ def save(job: Job, author: Author) -> None:
         return
     state.saved, state.ref, state.shared = now, job.workspace.keep(now.commit), False
     if author == "command" and now.commit != now.head:
-        state.litter |= job.workspace.added(before.commit, now.commit)
+        _note_litter(job, now)
     if now.head != before.head:
         _void_what_has_passed(job, author)
     job.changes.records["diff"] = dumps(_diff(job))
@@ -49,18 +50,31 @@ def share_if_possible(job: Job) -> None:
         share(job)
 
 
-def set_aside(job: Job, snapshot: Snapshot) -> str:
-    """Keep work that the job does not go on from. Returns its ref."""
-    ref = job.workspace.keep(snapshot.commit)
-    _publish(job, snapshot.commit, ref)
-    job.emit("work.kept", ref=ref, commit=snapshot.commit)
-    return ref
+def set_aside(job: Job, *commits: str) -> None:
+    """Keep work that the job does not go on from."""
+    for commit in commits:
+        _publish(job, commit, ref := job.workspace.keep(commit))
+        job.emit("work.kept", ref=ref, commit=commit)
 
 
 def go_back_to(job: Job, snapshot: Snapshot) -> None:
     if (now := job.workspace.snapshot(snapshot)) != snapshot:
-        set_aside(job, now)
+        set_aside(job, now.commit)
     job.workspace.move_to(snapshot)
+
+
+def remove_the_workspace(job: Job) -> None:
+    if job.workspace.build == job.state.build:
+        set_aside(job, *loose_ends.side_tips(job.workspace.git, job.saved.commit))
+    job.workspace.remove()
+
+
+def undo_what_a_check_changed(job: Job) -> None:
+    """Later checks must see what would be merged. It waits for the next turn, so that a crash changes no verdict."""
+    job.workspace.undo(job.state.undo)
+    job.emit("work.undone", files=job.state.undo[:100], ref=job.state.ref)
+    job.state.undo = []
+    save(job, "command")
 
 
 def drop_dirty_files(job: Job) -> None:
@@ -74,36 +88,23 @@ def take_in_what_a_person_did(job: Job) -> None:
     state, workspace = job.state, job.workspace
     if state.tampered and not state.by_hand:
         go_back_to(job, job.saved)
-    elif state.by_hand or (job.stage.merge and workspace.snapshot(job.saved) != job.saved):
-        if files := workspace.unresolved():
-            raise Blocked(f"{workspace.folder} has a conflict in {listed(files)}. Resolve it")
+    elif state.by_hand or ((job.stage.merge or job.stage.approval) and workspace.snapshot(job.saved) != job.saved):
+        if what := loose_ends.unfinished(workspace.git):
+            raise Blocked(f"{workspace.folder} has {what}. Finish that or abort it")
         commit_and_save(job, "person", f"{job.order.name}: changes that were left uncommitted")
     else:
         save(job, "person")
     state.touched, state.tampered = False, []
 
 
-def guard(job: Job) -> None:
-    """Fail a job whose commits hold what they may not."""
-    state, writes = job.state, job.order.job.writes
-    if job.saved.head == state.base:
-        return
-    if job.order.commit:
-        raise Failed("CheckCommitted", f'The check "{state.stage}" made a commit. Acceptance may change nothing.')
-    if leaked := _copied_files_in(job, job.saved.head):
-        raise Failed("CopiedFileCommitted", f"It committed {listed(leaked)}, which the plan only copies in.")
-    if writes is not None and not state.by_hand:
-        changed = job.mirror.changed(f"{state.onto}...{job.saved.head}")
-        if outside := [path for path in changed if not globs.matches(writes, path)]:
-            allowed = ", ".join(writes) or "nothing"
-            raise Failed("WroteOutside", f"It changed {listed(outside, 50)}, outside its writes ({allowed}).")
-
-
-def stranded(job: Job) -> list[str]:
-    """Repositories inside the workspace that have work which no snapshot holds."""
-    links = {path: entry for path, entry in job.mirror.files(job.saved.commit).items() if " commit " in entry}
-    before = job.mirror.files(job.state.onto or "") if links else {}
-    return [path for path, entry in links.items() if job.workspace.has_own_work(path, moved=before.get(path) != entry)]
+def _note_litter(job: Job, now: Snapshot) -> None:
+    """What commands leave is not committed for an agent. Only those that prepare for one may change tracked files."""
+    state = job.state
+    for path, change in job.workspace.dirty(now.head, now.tree).items():
+        if change.is_new or state.set_up < len(job.order.repo.setup) or state.stage in job.preparations:
+            state.litter[path] = change.blob
+        elif state.litter.get(path) != change.blob:
+            state.undo.append(path)
 
 
 def _diff(job: Job) -> str:
@@ -113,27 +114,18 @@ def _diff(job: Job) -> str:
 
 
 def _publish(job: Job, commit: str, ref: str) -> bool:
-    if _copied_files_in(job, commit):
+    if guarding.copied_files_in(job, commit):
         return False
     job.mirror.push(commit, Target(url=job.order.repo.checkpoints or job.order.repo.url, ref=ref))
     return True
 
 
-def _copied_files_in(job: Job, commit: str) -> set[str]:
-    if not (copies := job.order.repo.copy_in):
-        return set()
-    history = ("log", "--format=", "--name-only", "-z", "-m", "--full-history", f"{job.state.onto}..{commit}")
-    return {path.strip() for path in job.mirror.git.items("--literal-pathspecs", *history, "--", *copies)} - {""}
-
-
 def _void_what_has_passed(job: Job, author: Author) -> None:
     """New commits send the job back to its first check. What comes before its first agent is no check of them."""
-    state, names = job.state, [each.name for each in job.steps]
-    first = next((at for at, each in enumerate(job.steps) if each.agent), 0)
-    is_past_it = state.stage not in names[:first]
+    state = job.state
 
     def stands(stage: Stage, itself_only: bool) -> bool:
-        if is_past_it and stage.name in names[:first]:
+        if stage.name in job.preparations and state.stage not in job.preparations:
             return True
         if author == "command":  # Or two commands that commit would send each other back for ever.
             return not (stage.review or stage.approval)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.model import RunError, Status
@@ -11,6 +12,8 @@ from turnkeeper.plans.orders import Sibling
 from turnkeeper.plans.schema import Check, Job, Stage
 from turnkeeper_workers.engine.outcomes import Fail, Outcome, Wait
 from turnkeeper_workers.engine.turn import acts
+from turnkeeper_workers.git import inputs
+from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.job.approving import objection
 from turnkeeper_workers.plan.context import PlanRun
 
@@ -29,14 +32,14 @@ def accept(run: PlanRun) -> Outcome:
         return run.await_jobs(live, some_can_go_on=any(job.status != Status.BLOCKED for job in live))
     for job in jobs:
         if job.status != Status.COMPLETED:
-            return _rejection(f"{job.name} ({job.id}): {job.error.message if job.error else 'It was cancelled.'}")
+            return rejection(run, f"{job.name} ({job.id}): {job.error.message if job.error else 'It was cancelled.'}")
     return _ask(run) or run.enter("verify")
 
 
 def _all_checks(run: PlanRun) -> Iterator[tuple[str | None, str, Check]]:
     """Each with its job, if it has one, and its repository."""
     for name, job in run.plan.jobs.items():
-        if job.merges:
+        if job.accept and (job.merges or not _result(run, name)["workspace"]):  # Or its work is in no final tree.
             yield from ((name, run.plan.repo_of(job), check) for check in job.accept)
     yield from ((None, run.plan.repo_of(check), check) for check in run.plan.accept)
 
@@ -54,7 +57,8 @@ def _checks(run: PlanRun, repo: str) -> list[Stage]:
             )
     landing = run.state.places[repo].landing
     if (test := run.plan.repos[repo].test) and landing and landing.new != landing.old:
-        stages.insert(0, Stage(name="the repository's test", run=test))
+        online = all(job.stages[-1].network for job in run.plan.jobs.values())
+        stages.insert(0, Stage(name=f"repository {repo}: its test", run=test, network=online))
     return stages
 
 
@@ -65,7 +69,8 @@ def _start(run: PlanRun, repo: str, checks: list[Stage]) -> str:
         name: Sibling(url=each.url, source=run.target(name), commit=commits[name]) for name, each in others.items()
     }
     # The trees hold what sandboxed agents wrote, and the checks run it.
-    job = Job(stages=checks, sandbox=any(each.sandbox for each in run.plan.jobs.values()))
+    jobs = run.plan.jobs.values()
+    job = Job(stages=checks, sandbox=any(each.sandbox for each in jobs), network=all(each.network for each in jobs))
     return run.start_job(f"accept {repo}", job, repo, commit=commits[repo], siblings=siblings)
 
 
@@ -81,7 +86,7 @@ def _ask(run: PlanRun) -> Outcome | None:
             asked = {"tool": name, "prompt": question, "args": {"commits": commits}, "timeout": check.timeout}
             run.changes.requests.append({"id": request_id, "kind": "approval", **asked})
         elif failure := objection(answer):
-            return _rejection(f'"{name}": {failure}')
+            return rejection(run, f'"{name}": {failure}')
         else:
             answer |= {"check": name, "commits": commits}
     run.changes.closes.append("jobs")
@@ -89,13 +94,27 @@ def _ask(run: PlanRun) -> Outcome | None:
 
 
 def _was_approved_as_it_is(run: PlanRun, job: str, commit: str) -> bool:
-    result = json.loads(run.turn.read([f"job/{job}"])[f"job/{job}"])
+    result = _result(run, job)
     return bool(result["commit"] == commit and not result["by_hand"])
+
+
+def _result(run: PlanRun, job: str) -> Any:
+    return json.loads(run.turn.read([f"job/{job}"])[f"job/{job}"])
 
 
 def _commits(run: PlanRun) -> dict[str, str]:
     return {name: place.landing.new for name, place in run.state.places.items() if place.landing}
 
 
-def _rejection(cause: str) -> Fail:
-    return Fail(RunError(type="NotAccepted", message=f"The plan was not accepted, so no branch has moved. {cause}"))
+def changed_outside(run: PlanRun, repo: str, mirror: Mirror) -> list[str]:
+    """The inputs that are in no tree, and so may have changed while the plan waited for a person."""
+    files = [file for _, where, check in _all_checks(run) if where == repo for file in check.inputs]
+    outside = [file for file in files if file.is_outside and file.sibling not in run.plan.repos]
+    found = inputs.hashes(outside, (mirror, ""), {}, run.order.folder)
+    return [file.path for file in outside if found.get(file.path) != run.first_hash(file, repo)]
+
+
+def rejection(run: PlanRun, cause: str) -> Fail:
+    branches = ", ".join(f"{it.ref} of {it.url}" for it in map(run.target, run.plan.repos))
+    way_on = f"The work is in {branches}. Mend the cause, there or elsewhere, then: turnkeeper retry {run.id}"
+    return Fail(RunError(type="NotAccepted", message=f"The plan was not accepted. {run.landed} {cause}\n{way_on}"))

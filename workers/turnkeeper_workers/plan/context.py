@@ -10,7 +10,7 @@ from typing import Any
 from turnkeeper.model import RunInfo, Status
 from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import JobOrder, PlanOrder, Target, integration_of, job_run
-from turnkeeper.plans.schema import Job
+from turnkeeper.plans.schema import File, Job
 from turnkeeper.plans.states import PlanState
 from turnkeeper_workers.engine.fleet import Fleet
 from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome, Wait
@@ -80,6 +80,17 @@ class PlanRun:
             integration_of(self.id, self.plan.repos[repo]) if self.parsed.integrates else self.state.places[repo].into
         )
 
+    def first_hash(self, file: File, repo: str) -> str:
+        """Of an input, as it was when the plan started."""
+        place = self.state.places.get(file.sibling) or self.state.places[repo]
+        return file.sha256 or place.hashes[file.path]
+
+    @property
+    def landed(self) -> str:
+        places = self.state.places.items()
+        landed = [f"{name} ({place.into} at {place.landed[:12]})" for name, place in places if place.landed]
+        return f"Landed already: {', '.join(landed)}." if landed else "Nothing has landed."
+
     def start_job(self, name: str, job: Job, repo: str, **details: Any) -> str:
         plan, place = self.plan, self.state.places[repo]
         inherited = {"sandbox": plan.sandbox or job.sandbox, "network": plan.network and job.network}
@@ -95,7 +106,7 @@ class PlanRun:
             interrupted=plan.interrupted,
             target=self.target(repo),
             final=place.into,
-            hashes={file.path: place.hashes.get(file.path, "") for stage in job.steps for file in stage.inputs},
+            hashes={file.path: self.first_hash(file, repo) for stage in job.steps for file in stage.inputs},
             **details,
         )
         self.changes.children.append((new := job_run(order), False))
@@ -103,5 +114,6 @@ class PlanRun:
 
     def await_jobs(self, live: Iterable[RunInfo], *, some_can_go_on: bool) -> Outcome:
         self.changes.requests.append({"id": "jobs", "kind": "jobs"})
-        blocked = [f'Job "{run.name}" is blocked. {run.reason}' for run in live if run.status == Status.BLOCKED]
+        reasons = {run.reason: run.name for run in reversed([*live]) if run.status == Status.BLOCKED}
+        blocked = [f'Job "{name}" is blocked. {reason}' for reason, name in reversed(reasons.items())]
         return Wait() if some_can_go_on or not blocked else Block("\n".join(blocked[:10]))

@@ -42,7 +42,7 @@ class Plans:
         for each in mail:
             _read(run, each)
         try:
-            # The jobs that a retry wakes are queued in this turn's commit, and only the next turn sees that.
+            # The checks that a retry wakes are queued in this turn's commit, and only the next turn sees that.
             outcome = Continue() if turn.changes.acts else _PHASES[run.state.phase](run)
         except GitError as error:
             outcome = setbacks.outcome_of(error, turn)
@@ -68,7 +68,8 @@ def _read(run: PlanRun, mail: Mail) -> None:
     if mail.kind == "answer" and mail.data["decision"] in ("approved", "denied", "timeout"):
         state.answers[mail.data["request"]] = mail.data
     elif mail.kind == "retry":
-        run.changes.acts += map(acts.retry, [*state.open.values(), *state.checking.values()])
+        state.due = list(state.open)
+        run.changes.acts += map(acts.retry, state.checking.values())
         state.answers = {name: each for name, each in state.answers.items() if each["decision"] == "approved"}
         if state.phase not in ("prepare", "jobs"):
             run.enter("combine")

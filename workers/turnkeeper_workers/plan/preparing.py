@@ -39,10 +39,15 @@ def _look_at(run: PlanRun, name: str, mirror: Mirror) -> Outcome | None:
     into = _open_the_drivers_branch(run, driver, repo, mirror) if driver else mirror.branch(repo.into)
     base = mirror.fetch(into)
 
-    stages = [stage for job in plan.jobs.values() if plan.repo_of(job) == name for stage in job.steps]
-    stages += [check for check in plan.accept if plan.repo_of(check) == name]
-    unpinned = {file.path: file for stage in stages for file in stage.inputs if not file.sha256}
-    hashes = inputs.hashes(mirror, base, unpinned.values(), run.order.folder)
+    stages = [(plan.repo_of(job), stage) for job in plan.jobs.values() for stage in job.steps]
+    stages += [(plan.repo_of(check), check) for check in plan.accept]
+    unpinned = {
+        file.path: file
+        for where, stage in stages
+        for file in stage.inputs
+        if not file.sha256 and (file.sibling if file.sibling in plan.repos else where) == name
+    }
+    hashes = inputs.hashes(unpinned.values(), (mirror, base), {name: (mirror, base)}, run.order.folder)
     if missing := unpinned.keys() - hashes.keys():
         return _refusal(
             f'The inputs {checkouts.listed(missing)} do not exist at the start, in "{name}". Commit them, or give '

@@ -13,6 +13,7 @@ from turnkeeper_workers.git import setbacks
 from turnkeeper_workers.git.checkouts import listed
 from turnkeeper_workers.git.mirror import Conflict, Mirror
 from turnkeeper_workers.git.program import GitError
+from turnkeeper_workers.plan import accepting
 from turnkeeper_workers.plan.context import PlanRun
 from turnkeeper_workers.plan.scheduling import completion
 
@@ -61,6 +62,8 @@ def _verify(run: PlanRun, name: str, mirror: Mirror) -> Outcome | None:
     assert place.landing
     if (mirror.fetch(place.into), mirror.fetch(run.target(name))) != (place.landing.old, place.landing.new):
         return run.enter("combine")
+    if changed := accepting.changed_outside(run, name, mirror):
+        return accepting.rejection(run, f"These inputs have changed since they were checked: {listed(changed)}.")
     if place.landing.new != place.landing.old:
         branch.check(mirror, place.into, place.landing)
     return None
@@ -101,9 +104,5 @@ def _note_landed(run: PlanRun, name: str, landing: Landing) -> None:
 
 
 def _block(run: PlanRun, obstacle: str) -> Block:
-    landed = [
-        f"{name} ({place.into} at {place.landed[:12]})" for name, place in run.state.places.items() if place.landed
-    ]
     run.enter("combine")  # By the time that it is resumed, anything may have moved.
-    so_far = f"Landed already: {', '.join(landed)}." if landed else "Nothing has landed."
-    return Block(f"{so_far} {obstacle}, then: turnkeeper resume {run.id}")
+    return Block(f"{run.landed} {obstacle}, then: turnkeeper resume {run.id}")

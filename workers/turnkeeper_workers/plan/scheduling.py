@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from turnkeeper.encoding import dumps
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.plans import globs
 from turnkeeper.plans.orders import Sibling, Target
-from turnkeeper.plans.schema import Job, Plan
+from turnkeeper.plans.schema import Job
 from turnkeeper.redaction import excerpt
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git.checkouts import listed
 from turnkeeper_workers.plan.context import PlanRun
+
+_MOST_BLOCKED = 50
 
 
 def schedule(run: PlanRun) -> Outcome:
@@ -27,7 +30,8 @@ def schedule(run: PlanRun) -> Outcome:
     live = {name: job for name, job in jobs.items() if not job.status.ended}
     working = [job for job in live.values() if not _stands_still(job)]
     _let_merge(run, live)
-    started = _start_ready(run, list(live), run.plan.max_parallel - len(working))
+    state.due = [name for name in state.due if name in state.open and name not in live]
+    started = 0 if _is_held_up(live.values()) else _start_ready(run, list(live), run.plan.max_parallel - len(working))
     if live or started:
         # A job that waits for a lock goes on by itself only if some other job of the plan does, or holds none.
         some_can_go_on = started or any(not _is_locked_out(job) for job in working)
@@ -50,6 +54,12 @@ def _stands_still(job: RunInfo) -> bool:
     return job.status in (Status.BLOCKED, Status.PAUSED) or any(each.needs_a_person for each in job.waiting_for)
 
 
+def _is_held_up(live: Iterable[RunInfo]) -> bool:
+    """By a cause that further jobs would only meet too, each with a workspace and a base that goes stale."""
+    blocked = [job for job in live if job.status == Status.BLOCKED]
+    return len(blocked) >= _MOST_BLOCKED or any(each.kind == "budget" for job in blocked for each in job.waiting_for)
+
+
 def _is_locked_out(job: RunInfo, *prefixes: str) -> bool:
     wanted = (name for each in job.waiting_for for name in getattr(each, "on", ()))
     return any(name.startswith(("lock:", *prefixes)) for name in wanted)
@@ -62,7 +72,7 @@ def _let_merge(run: PlanRun, live: dict[str, RunInfo]) -> None:
         spec = run.plan.jobs[name]
         # One that waits for a lock or a place may be waiting for the very jobs that are behind it.
         if spec.merges and not (_stands_still(job) or _is_locked_out(job, "plan:")):
-            repo = run.plan.repos[run.plan.repo_of(spec)].url
+            repo = run.state.places[run.plan.repo_of(spec)].into
             if repo not in taken and any(each.kind == "integration" for each in job.waiting_for):
                 run.changes.acts.append(acts.answer(job.id, "integration"))
             taken.add(repo)
@@ -73,19 +83,24 @@ def _start_ready(run: PlanRun, live: list[str], room: int) -> int:
     for name, job in plan.jobs.items():
         if started >= room:
             break
-        is_ready = name not in done and name not in state.open and done.issuperset(job.needs)
-        if is_ready and not any(_clash(plan, job, plan.jobs[other]) for other in live):
-            state.open[name] = _start(run, name, job)
+        is_ready = name in state.due or (name not in done and name not in state.open and done.issuperset(job.needs))
+        if is_ready and not any(_clash(run, job, plan.jobs[other]) for other in live):
+            if name in state.due:
+                state.due.remove(name)
+                state.open[name] = state.open.pop(name)  # It is dispatched anew.
+                run.changes.acts.append(acts.retry(state.open[name]))
+            else:
+                state.open[name] = _start(run, name, job)
             live.append(name)
             started += 1
     return started
 
 
-def _clash(plan: Plan, job: Job, other: Job) -> bool:
+def _clash(run: PlanRun, job: Job, other: Job) -> bool:
     if set(job.locks) & set(other.locks):
         return True
-    is_same_repo = plan.repos[plan.repo_of(job)].url == plan.repos[plan.repo_of(other)].url
-    return is_same_repo and globs.overlap(job.writes or [], other.writes or [])
+    ours, theirs = (run.state.places[run.plan.repo_of(each)].into for each in (job, other))
+    return ours == theirs and globs.overlap(job.writes or [], other.writes or [])
 
 
 def _start(run: PlanRun, name: str, job: Job) -> str:
@@ -115,4 +130,5 @@ def _failure(run: PlanRun, failed: dict[str, RunInfo]) -> Fail:
     lines[10:] = [f"{len(lines) - 10} more jobs did not complete."] * (len(lines) > 10)
     if held_back := run.plan.jobs.keys() - {*run.state.done, *failed}:
         lines.append(f"Not started, for want of those: {listed(held_back)}.")
+    lines.append(f"{'Nothing has landed. ' * run.parsed.integrates}To redo what failed: turnkeeper retry {run.id}")
     return Fail(RunError(type="JobsFailed", message="\n".join(lines)))

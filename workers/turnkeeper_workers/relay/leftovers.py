@@ -9,7 +9,7 @@ from turnkeeper import queues
 from turnkeeper.store import hosts
 from turnkeeper.store.database import Database
 from turnkeeper_workers.engine.patience import warn
-from turnkeeper_workers.git import checkout, locking
+from turnkeeper_workers.git import checkout, controls, locking
 from turnkeeper_workers.git.program import GitError
 from turnkeeper_workers.git.workspace import Workspace
 from turnkeeper_workers.host import Host
@@ -38,8 +38,9 @@ def _superseded(host: Host, database: Database, job_ids: list[str]) -> list[str]
 def _remove(host: Host, job_id: str, lock: int) -> None:
     try:
         if (workspace := Workspace.found(host, job_id, [lock])) and workspace.folder.exists():
-            workspace.unlock()
-            workspace.rescue()
+            controls.unlock(workspace.git)
+            for commit in workspace.rescue():
+                workspace.keep(commit)
     except GitError as error:
         warn(f"The superseded workspace of job {job_id} stays, since its work could not be kept", error)
     else:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turnkeeper.redaction import Redactor, redact
+from turnkeeper.redaction import redact, redact_answer
 from turnkeeper_workers.command.presets.protocol import Preset
 from turnkeeper_workers.command.supervisor.log import Log, Tail
 
@@ -46,7 +46,7 @@ class Output:
             if unended:
                 self._take(self._ending(unended, b"\n"), stderr)
         report = self._preset.report if self._preset else None
-        answer = Redactor().feed((report.text if report else str(self._stdout))[-_ANSWER_CHARACTERS:])
+        answer = redact_answer((report.text if report else str(self._stdout))[-_ANSWER_CHARACTERS:])
         said = report and asdict(report) | {"text": "", "message": redact(report.message)[:2000]}
         return {"tail": self._log.close(), "answer": answer, "report": said, "whole": self._log.is_whole}
 
