@@ -25,7 +25,7 @@ def start_worker(fleet, *urls, home=None, source=None, **environment):
 
 
 def assert_nothing_is_left(fleet, *homes):
-    until(lambda: not processes_of(fleet.folder), "the processes to end")
+    until(lambda: not processes_of(fleet.folder), "the processes to end", pause=0.1)
     for home in homes or ["home"]:
         until(lambda home=home: not [*workspaces_of(fleet.folder / home), *fleet.folder.glob(f"{home}/spools/*")], home)
 
@@ -162,7 +162,7 @@ def test_the_example_release_ends_with_the_same_trees_when_workers_are_killed_at
             seen.update(children)
             return run.wait(0.1).status.ended or run.status == "blocked"
 
-        until(has_ended, "the release", timeout=170)
+        until(has_ended, "the release", timeout=170, pause=0.3)
         evidence = [(each["stage"], each["activity"]) for job in run.report()["jobs"] for each in job["evidence"]]
         assert run.status == "completed", run.error or run.reason
         assert {("unit", "repair"), ("review", "repair")} <= set(evidence)

@@ -1,12 +1,12 @@
 import time
 
 
-def until(condition, what="a condition", timeout=60):
+def until(condition, what="a condition", timeout=60, pause=0.01):
     """Wait for a condition, and return its value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Timed out waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

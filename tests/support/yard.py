@@ -35,13 +35,18 @@ class Yard:
         return self.finish(self.start(plan, text, **options))
 
     def until(self, condition, what="a condition"):
+        """The condition is asked when no turn is due."""
+
         def look():
             self.relay.relay_once()
-            while not (found := condition()) and self.stepper.step():
-                pass
-            return found
+            self.stepper.dispatcher.dispatch_once()
+            while self.stepper.tickets:
+                self.stepper.engine.take_turn(self.stepper.tickets.popleft())
+                self.stepper.dispatcher.dispatch_once()
+            return condition()
 
-        return until(look, what)
+        self.stepper.dispatcher.scan_once()
+        return until(look, what, pause=0.05)
 
     def until_noted(self, *labels):
         self.until(lambda: set(labels) <= set(notes()), f"the notes {labels}")
