@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -44,6 +44,9 @@ class Settings(BaseSettings):
     max_retries: int = Field(default=10, ge=0)
     model_timeout: PositiveFloat = 600
     tool_timeout: PositiveFloat = 600
+
+    log_format: Literal["text", "json"] = "text"
+    heartbeat_file: Path | None = None
 
     def __init__(self, **values: Any) -> None:
         try:

@@ -37,27 +37,37 @@ class LogLevel(StrEnum):
     ERROR = "error"
 
 
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 def worker(
     sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP)] = None,
     allow_repo: Annotated[list[str] | None, typer.Option(metavar="PATH_OR_URL", help="Run plans for it.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Turns at once. [default: 200 threads]")] = None,
     pool: Annotated[Pool | None, typer.Option(help="Celery's pool. [default: threads]")] = None,
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.WARNING,
+    log_format: Annotated[LogFormat | None, typer.Option(help="[default: TURNKEEPER_LOG_FORMAT, or text]")] = None,
     beat: Annotated[bool, typer.Option("--beat", help="Also send the ticks of the app's schedules.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run agents and plans until SIGTERM, which lets the turns in flight finish."""
     if not (sources or allow_repo):
         raise InvalidInput("A worker needs a SOURCE with agents or a plan, or a repository: --allow-repo PATH_OR_URL")
+    if "" in (allow_repo or ()):  # An unset variable must not allow the working directory.
+        raise InvalidInput("--allow-repo is empty. Give it a path or a git URL.")
     loaded, settings = _load(sources or [])
-    from turnkeeper_workers.worker import running
+    from turnkeeper_workers.worker import logs, running
 
     service = running.service_for(loaded, sources or [], settings, allow_repo or [])
     names, repos = service.offer.names, [*service.offer.host.repos]
+    service.log_format = log_format.value if log_format else service.log_format
     if as_json:
         output.write_json({"agents": names, "database": str(service.database)} | ({"repos": repos} if repos else {}))
     else:
-        output.say(f"Running {', '.join([*names, *(f'plans for {repo}' for repo in repos)])} on {service.database}")
+        news = f"Running {', '.join([*names, *(f'plans for {repo}' for repo in repos)])} on {service.database}"
+        output.say(logs.line(news) if service.log_format == "json" else news)
     raise typer.Exit(running.work(service, concurrency, pool and pool.value, log_level.upper(), beat))
 
 

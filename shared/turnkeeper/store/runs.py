@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import queues
+from turnkeeper import queues, tracing
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import KeyConflict, RunNotFound
 from turnkeeper.model import Request, RunInfo, Status, Usage
@@ -26,6 +26,12 @@ _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
 def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
     """Store a run, or return the one that has its id or key. Safe inside an application's transaction."""
+    if "trace" not in columns:
+        with tracing.starting(new.name) as span:
+            run = create(connection, new, trace=tracing.traceparent(span), **columns)
+            if span:
+                span.set_attribute(tracing.RUN_ID, run.id)
+            return run
     queue, tenant = new.queue or queues.of_agent(new.name), new.tenant or ""
     values = {
         "id": new.id,

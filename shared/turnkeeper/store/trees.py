@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from turnkeeper import tracing
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.starts import NewRun
@@ -38,6 +39,7 @@ def start_child(parent: LockedRun, new: NewRun, detached: bool) -> RunInfo:
         inherited,
         parent_id=parent.id,
         root_id=parent.root_id or parent.id,
+        trace=tracing.for_a_child(parent.trace, parent.root_id or parent.id),
         depth=parent.depth + 1,
         detached=detached,
         budgeted=parent.budgeted or new.budget is not None,

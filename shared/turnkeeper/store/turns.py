@@ -55,6 +55,9 @@ class Claim(NamedTuple):
     checkpoint: dict[str, Any] | None
     waiting_for: list[dict[str, Any]]
     parent_id: str | None
+    root_id: str | None
+    trace: str | None
+    usage: dict[str, float]
     depth: int
     children: int
     budgeted: bool
@@ -92,7 +95,8 @@ _CLAIM = (
     .values(status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now())
     .returning(*_CLAIMED)
 )
-_PAIRS = ", ".join(f"'{name}', {name}" + "::json" * (name in ("checkpoint", "waiting_for")) for name in Claim._fields)
+_JSON = ("checkpoint", "waiting_for", "usage")
+_PAIRS = ", ".join(f"'{name}', {name}" + "::json" * (name in _JSON) for name in Claim._fields)
 _CLAIM_AT_ONCE = f"""
 UPDATE turnkeeper_runs SET status = 'running', epoch = epoch + 1, worker = $3, published_at = statement_timestamp()
 WHERE id = $1::uuid AND epoch = $2::integer AND status = 'queued'

@@ -27,6 +27,7 @@ from turnkeeper_workers.engine.engine import Broker
 from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
 from turnkeeper_workers.engine.patience import warn
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.tally import Tally
 
 SCAN_SECONDS = 1.0
 MISSING_SECONDS = 2.0
@@ -51,6 +52,9 @@ class Dispatcher:
     hooks: Mapping[str, Mapping[str, str]] | None = None
     """For each queue, its hooks' tasks by occasion. None leaves hooks to other workers."""
     missing_seconds: float = MISSING_SECONDS
+    tally: Tally = field(default_factory=Tally)
+    on_beat: Callable[[], None] = lambda: None
+    """Called after each scan, whether or not it succeeded, once the worker has announced itself."""
 
     _slots: Counter[str] = field(default_factory=Counter)
     _absences: Absences = field(default_factory=Absences)
@@ -188,7 +192,9 @@ class Dispatcher:
             suspects = dispatch.running(connection, older_than=self.locks.suspect_after)
         for run_id, epoch in self.locks.abandoned(suspects):
             if dispatch.take_over(self.database, run_id, epoch):
-                log.warning("Run %s lost its worker, and goes on from its last stored call", run_id)
+                self.tally.count_takeover()
+                message = "Run %s lost its worker, and goes on from its last stored call"
+                log.warning(message, run_id, extra={"run_id": run_id})
 
     def _replace_lost(self) -> list[str]:
         """A queue is first in, first out: if it holds fewer tickets than were sent, the oldest are the missing ones."""
@@ -220,6 +226,8 @@ class Dispatcher:
                 if time.monotonic() >= scan_at:
                     scan_at = time.monotonic() + SCAN_SECONDS
                     self._attempt(self.scan_once)
+                    if self._announced_at > float("-inf"):
+                        self._attempt(self.on_beat)
                 quiet = self._attempt(self.dispatch_once)
                 if not self.pulse.open_road:
                     self._closed.wait(_REST_SECONDS)  # Lets the wake-ups of a backlog gather into one pass.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from turnkeeper.errors import StoreUnavailable
@@ -16,12 +17,16 @@ from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Claim, Superseded, Ticket
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
-from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome
+from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome, Retry
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.spans import Spans
+from turnkeeper_workers.engine.tally import Tally
 from turnkeeper_workers.engine.turn import Kind, Turn
 
 log = logging.getLogger("turnkeeper")
+current_run_id: ContextVar[str | None] = ContextVar("turnkeeper_run_id", default=None)
+"""For logs. It follows a turn onto the shared loop, and into its tools' threads."""
 
 
 class Broker(Protocol):
@@ -46,6 +51,9 @@ class Engine:
     broker: Broker | None
     """None in a process whose messages no consumer would get."""
     wake_dispatcher: Callable[[], None]
+    tally: Tally = field(default_factory=Tally)
+    spans: Spans | None = None
+    """None while tracing is off."""
 
     def take_turn(self, ticket: Ticket) -> str:
         """Move a run forward by one turn. A stale or duplicate ticket does nothing."""
@@ -58,9 +66,10 @@ class Engine:
                 alone = self.isolation if is_suspect else None
                 outcome = alone.step(turn) if alone else self._step(turn)
                 publish = self.broker is not None and self.pulse.open_road and not self.pulse.draining
-                successor = turn.commit(outcome, publish=publish) if outcome else None
+                successor = self._commit(turn, outcome, publish) if outcome else None
         except Superseded:
-            log.warning("Run %s was taken over or ended meanwhile, so this turn stored nothing more", ticket.run_id)
+            message = "Run %s was taken over or ended meanwhile, so this turn stored nothing more"
+            log.warning(message, ticket.run_id, extra={"run_id": ticket.run_id})
             return "superseded"
         except StoreUnavailable:
             return "abandoned"  # Only a shutdown gives up on the database.
@@ -75,8 +84,8 @@ class Engine:
         with self.leases.hold((run_id, epoch), locked_by_parent=True) as lease, suppress(Superseded):
             run = patiently(lambda: turns.held(self.database, run_id, epoch, self.worker), lambda: self.pulse.overdue)
             if run and lease:
-                turn = self._turn(run, lease)
-                turn.commit(self._step(turn), publish=False)
+                with self._turn(run, lease) as turn:
+                    self._commit(turn, self._step(turn), publish=False)
 
     def close(self) -> None:
         for kind in self.kinds.values():
@@ -92,7 +101,8 @@ class Engine:
             return
         with self.leases.hold((ticket.run_id, ticket.epoch + 1)) as lease:
             run = lease and self._claim_row(ticket)
-            yield self._turn(run, lease) if run and lease else None
+            with self._turn(run, lease) if run and lease else nullcontext() as turn:
+                yield turn
 
     def _claim_row(self, ticket: Ticket) -> Claim | None:
         try:
@@ -107,9 +117,23 @@ class Engine:
                 give_up=lambda: self.pulse.draining,
             )
 
-    def _turn(self, run: Claim, lease: Lease) -> Turn:
+    @contextmanager
+    def _turn(self, run: Claim, lease: Lease) -> Iterator[Turn]:
         lease.claimed = True
-        return Turn(run, lease, self.leases, self.database, self.pulse, self.worker)
+        outer = current_run_id.set(run.id)
+        try:
+            with self.spans.turn(run) if self.spans else nullcontext():
+                yield Turn(run, lease, self.leases, self.database, self.pulse, self.worker)
+        finally:
+            current_run_id.reset(outer)
+
+    def _commit(self, turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
+        successor = turn.commit(outcome, publish=publish)
+        ending = type(outcome).__name__.lower()
+        self.tally.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
+        if self.spans:
+            self.spans.note_ending(ending, outcome.error.type if isinstance(outcome, Fail | Retry) else None)
+        return successor
 
     def _step(self, turn: Turn) -> Outcome:
         try:
@@ -120,5 +144,6 @@ class Engine:
             if turn.lease.stopped and not turn.run.cancel_requested:
                 return Interrupted()
             failure = RunError.of(error)
-            log.error("Run %s failed outside its own code:\n%s", turn.run.id, failure.traceback)
+            # The error's text may quote a prompt, so only the run keeps it.
+            log.error("A run failed outside its own code (%s). See: turnkeeper show %s", failure.type, turn.run.id)
             return Fail(failure)

@@ -6,15 +6,19 @@ import gc
 import logging
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from celery import Celery, bootsteps, signals
 from celery.worker import state
 
-from turnkeeper.errors import StoreUnavailable, TurnkeeperError
+from turnkeeper.errors import InvalidInput, StoreUnavailable, TurnkeeperError
 from turnkeeper_workers.engine.locks import open_locks
+from turnkeeper_workers.worker import exporting, logs
 from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
+from turnkeeper_workers.worker.heartbeat import Heartbeat
 from turnkeeper_workers.worker.reconnecting import Deafness, survive_redis_restarts
+from turnkeeper_workers.worker.remote import Audience
 from turnkeeper_workers.worker.service import Service
 
 log = logging.getLogger("turnkeeper")
@@ -38,19 +42,27 @@ def attach(app: Celery, service: Service) -> None:
             self.enabled = bool(self.queues) or START_QUEUE in app.amqp.queues.consume_from
             if self.enabled:
                 service.begin()
+                if service.log_format == "json":
+                    logs.format_as_json()
                 _check(service)
+                exporting.warn_of_missing_exporters()
+                self.chores = _chores(service, worker)
                 survive_redis_restarts()
                 signals.worker_shutting_down.connect(self.drain, weak=False)
 
         def start(self, worker: Any) -> None:
             if app.main == "turnkeeper":  # A host app's interpreter is not ours to tune.
                 _collect_garbage_less_often()
-            service.serve(self.queues, worker.concurrency, Deafness(worker).notice)
+            service.serve(self.queues, worker.concurrency, Deafness(worker).notice, self.beat)
             log.info(
                 "Turnkeeper worker %s runs: %s",
                 service.id,
                 ", ".join([*service.offer.names, *service.offer.host.repos]),
             )
+
+        def beat(self) -> None:
+            for chore in self.chores:
+                chore()
 
         def drain(self, how: str = "Warm", **_: Any) -> None:
             if not service.pulse.draining:
@@ -96,6 +108,19 @@ def _check(service: Service) -> None:
         log.warning("%s. The worker starts, and waits for it.", error)
     except TurnkeeperError as error:
         raise SystemExit(f"Turnkeeper cannot start: {error}") from None
+
+
+def _chores(service: Service, worker: Any) -> list[Callable[[], None]]:
+    """What the main process does once a second."""
+    chores = []
+    if service.app.main == "turnkeeper":  # A host app's events are not ours to turn off.
+        chores.append(Audience(worker).lapse_if_gone)
+    if service.settings.heartbeat_file and not service.only:
+        try:
+            chores.append(Heartbeat(service.settings.heartbeat_file, worker).beat)
+        except InvalidInput as error:
+            raise SystemExit(f"Turnkeeper cannot start: {error}") from None
+    return chores
 
 
 def _collect_garbage_less_often() -> None:

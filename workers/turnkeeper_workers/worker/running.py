@@ -15,7 +15,7 @@ from celery.worker import state
 from turnkeeper.plans.reading import is_plan
 from turnkeeper.settings import Settings
 from turnkeeper_workers.sources import Loaded
-from turnkeeper_workers.worker import lifecycle
+from turnkeeper_workers.worker import lifecycle, logs
 from turnkeeper_workers.worker.app import new_app, serve, services
 from turnkeeper_workers.worker.offer import Offer
 from turnkeeper_workers.worker.service import Service
@@ -41,6 +41,8 @@ def work(service: Service, concurrency: int | None, pool: str | None, log_level:
     """Run until told to stop, and return the exit code."""
     app = service.app
     app.set_default()
+    if service.log_format == "json":
+        logs.format_as_json()
     if pool == "prefork":
         concurrency = concurrency or os.cpu_count()
     worker = app.Worker(

@@ -23,8 +23,10 @@ from turnkeeper_workers.engine.isolation import Isolation
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.spans import Spans
+from turnkeeper_workers.engine.tally import Tally
 from turnkeeper_workers.relay.relay import Relay
-from turnkeeper_workers.worker import local
+from turnkeeper_workers.worker import exporting, local, logs
 from turnkeeper_workers.worker.broker import CeleryBroker
 from turnkeeper_workers.worker.offer import Offer
 
@@ -39,6 +41,7 @@ class Service:
         self.discover = False
         """Whether the sources are a command's, whose agents are found, or modules that register their own."""
         self.only: Only | None = None
+        self.log_format: str = offer.settings.log_format
         self.begin()
 
     def begin(self) -> None:
@@ -50,6 +53,7 @@ class Service:
         self._relay: Relay | None = None
         self._databases: dict[int, Database] = {}
         self._engines: dict[int, Engine] = {}
+        self._tallies: dict[int, Tally] = {}
         self._assembling = threading.Lock()
 
     @property
@@ -63,18 +67,28 @@ class Service:
         return self._databases[pid]
 
     @property
+    def tally(self) -> Tally:
+        if self._tallies.setdefault(os.getpid(), new := Tally()) is new:
+            new.start(self.database)
+        return self._tallies[os.getpid()]
+
+    @property
     def engine(self) -> Engine:
         with self._assembling:
             if (pid := os.getpid()) not in self._engines:
                 self._engines[pid] = self._assemble()
             return self._engines[pid]
 
-    def serve(self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None]) -> None:
+    def serve(
+        self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None], on_beat: Callable[[], None]
+    ) -> None:
         """Start dispatching. Only the main process does."""
         me = workers.Worker(self.id, queues, slots, {queue: self.offer.subjects(queue) for queue in queues})
         hooks = None if self.only else self.offer.hooks_by_queue(queues)
         locks, broker = open_locks(self.settings), CeleryBroker(self.app)
-        self._dispatcher = Dispatcher(me, self.database, locks, broker, self.pulse, on_scan, self.only, hooks)
+        self._dispatcher = Dispatcher(
+            me, self.database, locks, broker, self.pulse, on_scan, self.only, hooks, tally=self.tally, on_beat=on_beat
+        )
         self._dispatcher.start()
         if self.offer.host.repos:
             self._relay = Relay(self.offer.host, self.database)
@@ -87,20 +101,30 @@ class Service:
             self._dispatcher.close()
         if self._relay and os.getpid() == self._main_pid:
             self._relay.close()
+        if tally := self._tallies.pop(os.getpid(), None):
+            tally.close()
+        if engine and engine.spans:
+            exporting.flush()
 
     def _assemble(self) -> Engine:
+        if self.log_format == "json":
+            logs.format_as_json()
+        # No earlier: an application may set its own provider up in each child of a pool, and the first one wins.
+        provider = exporting.provider_for(config.agent for config in self.agents.values())
         leases = Leases(self.database, open_locks(self.settings), self.pulse)
         leases.start()
         unheard = self.app.conf.broker_transport == local.TRANSPORT and os.getpid() != self._main_pid
         return Engine(
             worker=self.id,
-            kinds=self.offer.kinds(),
+            kinds=self.offer.kinds(capabilities=[exporting.Parking()] if provider else []),
             database=self.database,
             leases=leases,
             pulse=self.pulse,
             isolation=Isolation(self.pulse, self._recipe()),
             broker=None if unheard else CeleryBroker(self.app),
             wake_dispatcher=self._wake_dispatcher,
+            tally=self.tally,
+            spans=Spans(provider, self.id) if provider else None,
         )
 
     def _recipe(self) -> dict[str, object]:
@@ -109,7 +133,7 @@ class Service:
             name: value.get_secret_value() if hasattr(value, "get_secret_value") else value
             for name, value in self.settings
         }
-        settings["home"] = str(self.settings.home)
+        settings |= {"home": str(self.settings.home), "heartbeat_file": None, "log_format": self.log_format}
         where = {"sources": self.sources, "discover": self.discover, "path": [*map(str, sys.path), str(Path.cwd())]}
         return {"worker": self.id, "settings": settings, **where}
 

@@ -16,12 +16,13 @@ from billiard import current_process
 from celery import Celery
 from celery.exceptions import Reject
 
-from turnkeeper import starts
+from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import hooks, runs, schedules
 from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
+from turnkeeper_workers.worker.remote import TurnRequest
 from turnkeeper_workers.worker.service import Service
 
 T = TypeVar("T")
@@ -50,7 +51,8 @@ def register(app: Celery, service: Service) -> None:
     def start(task: Any, name: str, prompt: starts.Prompt = None, **options: Any) -> str:
         """Store a run for a producer that has only the broker. The task's id becomes the run's."""
         new = replace(starts.agent_run(name, prompt, **options), id=_run_id(task.request.id))
-        return stored(lambda connection: runs.create(connection, new).id)
+        with tracing.continuing(task.request.get("traceparent")):
+            return stored(lambda connection: runs.create(connection, new).id)
 
     def tick(schedule: str, at: float, overlap: bool, name: str, prompt: starts.Prompt, options: Any) -> str:
         """Start a schedule's run, once for each tick however many beats send it."""
@@ -63,7 +65,7 @@ def register(app: Celery, service: Service) -> None:
         """Note that a hook has succeeded, so that it is not sent again."""
         stored(lambda connection: hooks.settle(connection, run_id, seq, occasion))
 
-    app.task(turn, name=TURN_TASK, ignore_result=True, **_OPTIONS)
+    app.task(turn, name=TURN_TASK, ignore_result=True, Request=TurnRequest, **_OPTIONS)
     storing = {"reject_on_worker_lost": True, **_OPTIONS}
     app.task(start, name=START_TASK, bind=True, **storing)
     app.task(tick, name=TICK_TASK, ignore_result=True, **storing)
