@@ -1,5 +1,4 @@
 import json
-import time
 
 import httpx2
 import psutil
@@ -40,24 +39,19 @@ class Flower:
 def test_flower_finds_turns_by_run_and_by_agent_and_shows_no_password(fleet, redis):
     redis.client.config_set("requirepass", PASSWORD)
     guarded = {"TURNKEEPER_REDIS_URL": redis.url.replace("//", f"//:{PASSWORD}@")}
-    fleet.start_worker(**guarded)
+    worker = fleet.start_worker("--log-level", "info", **guarded)
     flower = Flower(fleet, **guarded)
-
-    def hears_turns():
-        fleet.client.start("scripted", script()).result(timeout=60)
-        time.sleep(0.5)  # Flower asks for events every five seconds, and each look costs a run.
-        return flower.turns("kwargs:name=scripted")
-
-    until(hears_turns)
+    until(lambda: "enabled by remote" in worker.logs(), "Flower to ask for events")
+    fleet.client.start("scripted", script()).result(timeout=60)
     run = fleet.client.start("scripted", script([call("confidential")], [call("b")]))
 
     until(lambda: len(flower.turns(f"name:turnkeeper.turn {run.id}", "SUCCESS")) == 3)
     assert sorted(task["result"] for task in flower.turns(run.id)) == ["'complete'", "'continue'", "'continue'"]
-    assert len(flower.turns("kwargs:name=scripted")) > 3 and not flower.turns("kwargs:name=other")
-    [worker] = until(lambda: flower.http.get("/api/workers?refresh=1").json())
+    assert len(flower.turns("kwargs:name=scripted")) == 4 and not flower.turns("kwargs:name=other")
+    [name] = until(lambda: flower.http.get("/api/workers?refresh=1").json())
     pages = [
         flower.http.get(path).raise_for_status().text
-        for path in ("/broker", f"/worker/{worker}", "/api/workers", "/api/tasks")
+        for path in ("/broker", f"/worker/{name}", "/api/workers", "/api/tasks")
     ]
     process = psutil.Process(flower.process.popen.pid)
     seen = " ".join(
