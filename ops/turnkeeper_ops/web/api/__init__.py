@@ -1,0 +1,1 @@
+"""The routes under /v1. They are public, so they only ever grow."""

@@ -1,0 +1,133 @@
+"""The routes that read runs."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Header, Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+
+from turnkeeper import InvalidInput, RunInfo, Status
+from turnkeeper.store import events, inspection, overview
+from turnkeeper.store.filters import Filter
+from turnkeeper_ops.web import following
+from turnkeeper_ops.web.api import guard, shapes
+from turnkeeper_ops.web.api.shapes import LAST_SEQ, RunId
+from turnkeeper_ops.web.caller import Reader
+
+router = guard.router("Reading")
+
+Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+PageSize = Annotated[int, Query(ge=1, le=500)]
+After = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Only events whose `seq` is above this.")]
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+def label_pairs(texts: list[str]) -> dict[str, str]:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise InvalidInput(f"A label is written NAME=VALUE, not {wrong[0]!r:.80}.")
+    return dict(text.split("=", 1) for text in texts)
+
+
+@router.get("/runs")
+def list_runs(
+    caller: Reader,
+    status: Status | None = None,
+    name: str | None = None,
+    tenant: str | None = None,
+    label: Annotated[list[str] | None, Query(description="NAME=VALUE. A run must have all that are given.")] = None,
+    parent_id: str | None = None,
+    error: Annotated[str | None, Query(description="The type of the error that it failed with.")] = None,
+    since: Annotated[str | None, Query(description="Changed within a duration such as 8h, or after a time.")] = None,
+    cursor: Cursor = None,
+    limit: PageSize = 50,
+) -> shapes.RunPage:
+    """The newest runs first."""
+    labels = label_pairs(label or [])
+    wanted = Filter(
+        status=status, name=name, tenant=tenant, labels=labels, parent_id=parent_id, error=error, since=since
+    )
+    items, next_cursor = caller.page(wanted, cursor, limit)
+    return shapes.RunPage(items=items, next_cursor=next_cursor)
+
+
+@router.get("/inbox")
+def list_inbox(caller: Reader, cursor: Cursor = None, limit: PageSize = 50) -> shapes.RunPage:
+    """The runs that wait for a person or are blocked, oldest first."""
+    after = caller.visible(cursor) if cursor else None
+    with caller.service.database.connect() as connection:
+        items, next_cursor = overview.inbox(connection, caller.token.tenant, after, limit)
+    return shapes.RunPage(items=items, next_cursor=next_cursor)
+
+
+@router.get("/runs/{id}")
+async def get_run(
+    caller: Reader,
+    id: RunId,
+    wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for it to end or block.")] = 0,
+) -> RunInfo:
+    """A run, with its `output` once it has completed."""
+    run_id = await asyncio.to_thread(caller.visible, id)
+    return await (following.wait(caller, run_id, wait) if wait else asyncio.to_thread(caller.client.get, run_id))
+
+
+@router.get("/runs/{id}/events")
+def list_events(
+    caller: Reader,
+    id: RunId,
+    cursor: Annotated[int, Query(ge=0, le=LAST_SEQ, description="A `next_cursor`, or the last `seq` seen.")] = 0,
+    limit: PageSize = 500,
+) -> shapes.EventPage:
+    """The events so far, oldest first."""
+    run_id = caller.visible(id)
+    with caller.service.database.connect() as connection:
+        found = events.read(connection, run_id, cursor, limit + 1)
+    return shapes.EventPage(items=found[:limit], next_cursor=str(found[limit - 1].seq) if len(found) > limit else None)
+
+
+@router.get(
+    "/runs/{id}/events/stream",
+    response_class=EventStream,
+    responses={204: {"description": "The run has ended, and has no further event."}},
+)
+def stream_events(
+    caller: Reader,
+    id: RunId,
+    after: After = 0,
+    last: Annotated[
+        int | None, Header(alias="Last-Event-ID", ge=0, le=LAST_SEQ, description="Overrides `after`.")
+    ] = None,
+) -> Response:
+    """Server-sent events, until the run ends. Each has its `seq` as its id, and the event's JSON as its data."""
+    return following.events(caller, caller.visible(id), after if last is None else last)
+
+
+@router.get("/runs/{id}/messages")
+def list_messages(caller: Reader, id: RunId) -> shapes.Messages:
+    """The transcript so far, in the JSON form of Pydantic AI's messages."""
+    run_id = caller.visible(id)
+    with caller.service.database.connect() as connection:
+        return shapes.Messages(items=inspection.messages(connection, run_id))
+
+
+@router.get("/runs/{id}/logs", response_class=PlainTextResponse)
+def get_logs(caller: Reader, id: RunId, follow: bool = False) -> Response:
+    """What a command, or each command below a run, has printed. With `follow`, until the run ends."""
+    return following.logs(caller, caller.visible(id), follow)
+
+
+@router.get("/runs/{id}/report")
+def get_report(caller: Reader, id: RunId) -> shapes.RunReport:
+    """Where each job of a plan stands, with its evidence."""
+    return shapes.RunReport.model_validate(caller.client.report(caller.visible(id)))
+
+
+@router.get("/runs/{id}/diffs")
+def list_diffs(caller: Reader, id: RunId) -> shapes.Diffs:
+    """What a job, or each job of a plan, has changed since its base."""
+    run_id = caller.visible(id)
+    with caller.service.database.connect() as connection:
+        found = inspection.diffs(connection, run_id)
+    return shapes.Diffs(items=[shapes.Diff(run_id=job.id, name=job.name, diff=diff) for job, diff in found])

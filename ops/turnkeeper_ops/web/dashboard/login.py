@@ -1,0 +1,55 @@
+"""Trades a token for a session's cookie."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from turnkeeper.store import tokens
+from turnkeeper.store.tokens import Scope
+from turnkeeper_ops.web.dashboard import guard, rendering
+from turnkeeper_ops.web.service import prefix, service_of
+
+SESSION_SECONDS = 12 * 3600
+_FORM_BYTES = 16_384
+
+public = APIRouter(include_in_schema=False)
+guarded = guard.router()
+
+
+@public.get("/login")
+def login_page(request: Request, next: str = "/") -> Response:
+    return rendering.page(request, "login", next=next, problem=None)
+
+
+@public.post("/login")
+async def log_in(request: Request) -> Response:
+    form = await guard.read_form(request, _FORM_BYTES)
+    return await run_in_threadpool(_open_session, request, form.get("token", "").strip(), form.get("next", "/"))
+
+
+@guarded.post("/logout")
+def log_out(request: Request) -> Response:
+    with service_of(request).database.transaction() as connection:
+        tokens.close_session(connection, request.cookies[guard.COOKIE])
+    response = guard.go_to(request, "/login")
+    response.delete_cookie(guard.COOKIE, path=prefix(request) or "/")
+    return response
+
+
+def _open_session(request: Request, secret: str, next: str) -> Response:
+    database = service_of(request).database
+    with database.connect() as connection:
+        token = tokens.find(connection, secret)
+    if token is None:
+        problem = "That token is unknown, has expired or was revoked."
+        return rendering.page(request, "login", 401, next=next, problem=problem)
+    if not token.allows(Scope.READ):
+        return rendering.page(request, "login", 403, next=next, problem='The dashboard needs the scope "read".')
+    with database.transaction() as connection:
+        session = tokens.open_session(connection, token, SESSION_SECONDS)
+    response = guard.go_to(request, next)
+    # Behind a proxy that ends TLS, only the browser's Origin may tell.
+    is_https = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(
+        guard.COOKIE, session, SESSION_SECONDS, path=prefix(request) or "/", secure=is_https, httponly=True
+    )
+    return response

@@ -1,0 +1,138 @@
+"""Turns a run's events into the lines of its timeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from turnkeeper import Event
+from turnkeeper_ops.web.dashboard.formats import count, duration, money
+
+_PLAIN = {
+    "run.created": ("Started", ""),
+    "run.completed": ("Completed", "good"),
+    "run.failed": ("Failed", "bad"),
+    "run.cancelled": ("Cancelled", ""),
+    "run.cancel_requested": ("Cancel requested", ""),
+    "run.paused": ("Paused", "warn"),
+    "run.resumed": ("Resumed", ""),
+    "run.retried": ("Retried", ""),
+    "run.blocked": ("Blocked", "bad"),
+    "run.crashed": ("The turn crashed its process", "bad"),
+    "run.suspended": ("Suspended, as its worker stopped", "warn"),
+    "text.void": ("A streamed answer was discarded", "warn"),
+    "stage.interrupted": ("Stage interrupted", "warn"),
+    "job.retrying": ("Starting over in a fresh workspace", "warn"),
+    "merge.conflicted": ("Merge conflict", "warn"),
+    "host.lost": ("Its host was lost", "warn"),
+}
+_WAITS = {
+    "approval": "approval",
+    "external": "an outside result",
+    "unsafe_call": "a decision",
+    "message": "a message",
+    "budget": "a larger budget",
+}
+_ANSWERS = {"approved": "good", "supplied": "good", "denied": "bad", "timeout": "warn"}
+
+
+@dataclass
+class Entry:
+    id: str
+    at: datetime
+    title: str
+    tone: str = ""
+    kind: str = "note"
+    facts: list[str] = field(default_factory=list)
+    text: str | None = None
+    code: str | None = None
+    run_id: str | None = None
+    unfinished: bool = False
+
+
+def entries(events: Sequence[Event]) -> list[Entry]:
+    found: list[Entry] = []
+    calls: dict[tuple[int, str], Entry] = {}
+    worker, step_began = None, 0
+    for event in events:
+        data = event.data
+        if event.type == "turn.finished":
+            if data["worker"] != worker:
+                # A worker signs its turn at the end, and the reader wants it before the work.
+                work = (at for at in range(step_began, len(found)) if found[at].kind != "note")
+                place = next(work, len(found))
+                when = found[place].at if place < len(found) else event.at
+                title = "Handed over" if worker else "Picked up"
+                found.insert(place, Entry(f"e{event.seq}", when, title, "move" * bool(worker), facts=[data["worker"]]))
+            worker, step_began = data["worker"], len(found)
+        elif event.type == "tool.finished" and (call := calls.get((data["turn"], data["call"]))):
+            call.facts, call.unfinished = [data["ending"], duration(data["seconds"])], False
+            call.tone = "good" if data["ending"] in ("returned", "supplied") else "warn"
+        elif entry := _entry(event):
+            found.append(entry)
+            if event.type == "model.responded":
+                for earlier in calls.values():
+                    earlier.unfinished = False
+                calls.clear()
+            elif event.type == "tool.called":
+                calls[data["turn"], data["call"]] = entry
+            elif event.type == "run.recovered":
+                worker, step_began = data["worker"], len(found)
+    return found
+
+
+def _entry(event: Event) -> Entry | None:
+    data = event.data
+    facts: tuple[Any, ...]
+
+    def entry(title: str, tone: str = "", kind: str = "note", *facts: Any, **more: Any) -> Entry:
+        return Entry(f"e{event.seq}", event.at, title, tone, kind, [str(each) for each in facts if each], **more)
+
+    match event.type:
+        case "model.responded":
+            used = f"{count(data['input_tokens'])} in, {count(data['output_tokens'])} out"
+            facts = data["model"], data["input_tokens"] is not None and used, data["usd"] and money(data["usd"])
+            return entry(f"Turn {data['turn']}", "model", "turn", *facts, text=data.get("text"))
+        case "tool.called":
+            return entry(data["tool"], "", "tool", code=data["args"], unfinished=True)
+        case "request.opened" | "request.answered" if "child_id" in data or data.get("decision") == "completed":
+            return None  # The tree shows how its children stand.
+        case "request.opened" if data["kind"] in _WAITS:
+            return entry(f"Waiting for {_WAITS[data['kind']]}", "warn", "note", data.get("tool"))
+        case "request.opened":
+            return entry("Waiting", "", "note", data["kind"], data.get("until"), text=data.get("why"))
+        case "request.answered":
+            title = "The wait ran out" if data["decision"] == "timeout" else data["decision"].capitalize()
+            title += f" by {data['by']}" if data.get("by") else ""
+            return entry(title, _ANSWERS.get(data["decision"], ""), text=data.get("reason"), code=data.get("args"))
+        case "message.received":
+            return entry(f"Message from {data['by']}")
+        case "child.started":
+            return entry(f"Started {data['name']}", "", "child", run_id=data["child_id"])
+        case "run.forked":
+            return entry(f"Forked at turn {data['turn']}", run_id=data["original"])
+        case "run.retrying":
+            return entry(
+                f"Retry {data['retry']}", "warn", "note", f"after {duration(data['seconds'])}", text=data["error"]
+            )
+        case "run.recovered":
+            return entry("Recovered from a lost worker", "warn", "note", data["worker"])
+        case "stage.started":
+            facts = data["activity"], data.get("agent")
+            return entry(f"Stage {data['stage']}", "model", "turn", *facts, run_id=data["child_id"])
+        case "stage.finished":
+            verdict, tone = ("passed", "good") if data["passed"] else ("failed", "bad")
+            facts = data["activity"], data.get("commit", "")[:10], data.get("cache")
+            return entry(f"{data['stage']} {verdict}", tone, "note", *facts, text=data.get("reason"))
+        case "merge.recorded" | "merge.landed":
+            title, tone = ("Merged into", "good") if event.type == "merge.landed" else ("Merging into", "")
+            into = "the integration branch" if data["into"].startswith("refs/turnkeeper/") else data["into"]
+            return entry(f"{title} {into}", tone, "note", data.get("repo"), data["new"][:10])
+    title, tone = _PLAIN.get(event.type, (event.type.replace(".", " ").capitalize(), ""))
+    text = data.get("error") or data.get("reason")
+    rest = (
+        f"{name} {value}" for name, value in data.items() if name not in ("error", "reason", "name", "kind", "step")
+    )
+    return entry(title, tone, "note", *rest, text=text and str(text))

@@ -1,0 +1,83 @@
+"""Responses that last. Between two looks, none holds a thread or a database connection."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from turnkeeper import RunInfo, TurnkeeperError, following, waiting
+from turnkeeper.store import runs
+from turnkeeper_ops.web.caller import Caller
+
+RECHECK_SECONDS = 5.0
+"""How long a stream can outlast its token."""
+_UNBUFFERED = {"X-Accel-Buffering": "no"}
+
+
+async def wait(caller: Caller, run_id: str, seconds: float) -> RunInfo:
+    pending = waiting.Wait(caller.service.database, run_id, seconds)
+    with caller.service.woken_by(run_id) as woken:
+        while (run := await asyncio.to_thread(pending.look)) is None:
+            if caller.service.stopping:
+                return await asyncio.to_thread(caller.client.get, run_id)
+            await _until(woken, pending.patience)
+    return run
+
+
+def events(caller: Caller, run_id: str, after: int) -> Response:
+    with caller.service.database.connect() as connection:
+        status, last = runs.progress(connection, run_id)
+    if status.ended and after >= last:
+        return Response(status_code=204)  # The one answer at which an EventSource stops reconnecting.
+    return StreamingResponse(_events(caller, run_id, after), media_type="text/event-stream", headers=_UNBUFFERED)
+
+
+def logs(caller: Caller, run_id: str, follow: bool) -> Response:
+    return StreamingResponse(_logs(caller, run_id, follow), media_type="text/plain", headers=_UNBUFFERED)
+
+
+async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]:
+    reader, welcome = waiting.Reader(caller.service.database, run_id, after, follow=True), _Welcome(caller)
+    # The status has been sent, so a run that is erased meanwhile can only end the stream. A reconnect is told why.
+    with caller.service.woken_by(run_id) as woken, suppress(TurnkeeperError):
+        yield "retry: 1000\n\n"
+        while not reader.done and await welcome.lasts():
+            if page := await asyncio.to_thread(reader.page):
+                yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page)
+            elif not (reader.done or await _until(woken, waiting.LOOK_AGAIN_SECONDS)):
+                yield ": idle\n\n"  # Or a proxy would close the connection.
+
+
+async def _logs(caller: Caller, run_id: str, follow: bool) -> AsyncIterator[str]:
+    reader, welcome = following.LogReader(caller.service.database, run_id, follow), _Welcome(caller)
+    while not reader.done and (not follow or await welcome.lasts()):
+        if text := await asyncio.to_thread(reader.page):
+            yield text
+        elif not reader.done:
+            await asyncio.sleep(following.POLL_SECONDS)
+
+
+class _Welcome:
+    def __init__(self, caller: Caller) -> None:
+        self._caller, self._checked = caller, time.monotonic()
+
+    async def lasts(self) -> bool:
+        if self._caller.service.stopping:
+            return False
+        if time.monotonic() - self._checked < RECHECK_SECONDS:
+            return True
+        self._checked = time.monotonic()
+        return await self._caller.is_still_welcome()
+
+
+async def _until(woken: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(woken.wait(), seconds)
+    was_woken = woken.is_set()
+    woken.clear()
+    return was_woken
