@@ -80,4 +80,4 @@ def _fault(fault: Mapping[str, Any]) -> str:
         return "body.key: Send the key as the header Idempotency-Key."
     if fault["type"] == "extra_forbidden":
         return f"{place}: There is no such field. /openapi.json lists them."
-    return f"{place}: {fault['msg']}."
+    return f"{place}: {fault['msg'].removeprefix('Value error, ')}."

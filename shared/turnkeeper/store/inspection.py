@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -84,10 +83,6 @@ def commands(connection: sa.Connection, run_id: str, limit: int) -> list[Relativ
     query = _RELATIVE.where(_runs.id.in_(below), _runs.kind == "command")
     rows = connection.execute(query.order_by(_runs.created_at.desc(), _runs.id.desc()).limit(limit)).all()
     return [Relative(*row) for row in reversed(rows)]
-
-
-def names(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, str]:
-    return {row.id: row.name for row in connection.execute(_RELATIVE.where(_runs.id.in_(run_ids)))}
 
 
 def log_tail(connection: sa.Connection, run_id: str, length: int) -> tuple[str, bool]:

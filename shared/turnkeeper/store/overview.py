@@ -12,13 +12,24 @@ from turnkeeper.model import FOR_A_PERSON, Limit, RunInfo, Status
 from turnkeeper.store import limits, runs, tables
 from turnkeeper.store.columns import now
 
-_runs, _child = tables.runs.c, tables.runs.alias("child").c
+_runs, _relative = tables.runs.c, tables.runs.alias("relative").c
 
-# A call's arguments could match too, so `inbox` looks again at what this finds.
-_ASKS = sa.or_(*(sa.type_coerce(_runs.waiting_for, sa.Text).contains(f'"kind":"{kind}"') for kind in FOR_A_PERSON))
-_HAS_A_BLOCKED_JOB = sa.exists().where(_child.parent_id == _runs.id, _child.status == Status.BLOCKED)
-_IS_STUCK = (_runs.status == Status.BLOCKED) & ~((_runs.kind == "plan") & _HAS_A_BLOCKED_JOB)
-_NEEDS_A_PERSON = ~_runs.cancel_requested & (_ASKS | _IS_STUCK)
+
+def _asks(run: Any, *kinds: str) -> sa.ColumnElement[bool]:
+    """A call's arguments could match too, so `inbox` looks again at what this finds."""
+    return sa.or_(*(sa.type_coerce(run.waiting_for, sa.Text).contains(f'"kind":"{kind}"') for kind in kinds))
+
+
+# One cause is listed once: a blocked job without its plan, and a spent budget without the children that it holds.
+_IS_BLOCKED = _runs.status == Status.BLOCKED
+_HAS_A_BLOCKED_CHILD = sa.exists().where(_relative.parent_id == _runs.id, _relative.status == Status.BLOCKED)
+_PARENT_LACKS_BUDGET = sa.exists().where(_relative.id == _runs.parent_id, _asks(_relative, "budget"))
+_NEEDS_A_PERSON = sa.case(
+    (_runs.cancel_requested, False),
+    (_IS_BLOCKED & _asks(_runs, "budget") & _PARENT_LACKS_BUDGET, False),
+    (_asks(_runs, *FOR_A_PERSON), True),
+    else_=_IS_BLOCKED & ~((_runs.kind == "plan") & _HAS_A_BLOCKED_CHILD),
+)
 
 
 class Queue(NamedTuple):

@@ -20,9 +20,7 @@ Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page 
 PageSize = Annotated[int, Query(ge=1, le=500)]
 After = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Only events whose `seq` is above this.")]
 
-
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
+_EVENT = {"type": "object", "properties": {"id": {"type": "string"}, "data": {"type": "string"}}}
 
 
 def label_pairs(texts: list[str]) -> dict[str, str]:
@@ -89,8 +87,11 @@ def list_events(
 
 @router.get(
     "/runs/{id}/events/stream",
-    response_class=EventStream,
-    responses={204: {"description": "The run has ended, and has no further event."}},
+    response_class=StreamingResponse,
+    responses={
+        200: {"content": {"text/event-stream": {"schema": _EVENT}}},
+        204: {"description": "The run has ended, and has no further event."},
+    },
 )
 def stream_events(
     caller: Reader,

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from fastapi import Header, Query, Request, Response
 
 from turnkeeper import InvalidInput, RunInfo, Status, queues
+from turnkeeper.model import Request as Question
 from turnkeeper.store import filters, inspection, overview, runs, tables, workers
 from turnkeeper.store.filters import Filter
 from turnkeeper_ops.web import following
@@ -70,6 +71,7 @@ def run_page(
             below.setdefault(each.parent_id, []).append(each)
         given = inspection.given(connection, run_id)
         values = tabs.READERS[tab](connection, run, before) | {
+            "asked": _questions(run),
             "ancestors": inspection.ancestors(connection, run.parent_id),
             "prompt": given.get("prompt") or given.get("input") or given.get("command"),
         }
@@ -133,6 +135,15 @@ def _roots(caller: Caller, cursor: str | None) -> tuple[list[RunInfo], str | Non
     with caller.service.database.connect() as connection:
         found = runs.find(connection, conditions, before, _PAGE + 1)
     return found[:_PAGE], found[_PAGE - 1].id if len(found) > _PAGE else None
+
+
+def _questions(run: RunInfo) -> list[Question]:
+    """Every run that one budget holds asks for the same thing."""
+    found: dict[object, Question] = {}
+    for each in run.waiting_for:
+        if each.needs_a_person:
+            found.setdefault(getattr(each, "owner", (each.run_id, each.id)), each)
+    return [*found.values()]
 
 
 def _describe_queue(queue: str) -> str:

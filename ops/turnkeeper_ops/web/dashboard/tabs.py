@@ -62,7 +62,6 @@ def _logs(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
     length = _ONE_LOG if run.kind == "command" else _EACH_LOG
     return {
         "logs": [(each, *inspection.log_tail(connection, each.id, length)) for each in commands],
-        "owners": inspection.names(connection, {each.parent_id for each in commands if each.parent_id}),
         "is_partial": len(commands) == _COMMANDS,
     }
 

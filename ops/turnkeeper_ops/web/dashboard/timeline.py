@@ -13,7 +13,6 @@ from turnkeeper_ops.web.dashboard.formats import count, duration, money
 _PLAIN = {
     "run.created": ("Started", ""),
     "run.completed": ("Completed", "good"),
-    "run.failed": ("Failed", "bad"),
     "run.cancelled": ("Cancelled", ""),
     "run.cancel_requested": ("Cancel requested", ""),
     "run.paused": ("Paused", "warn"),
@@ -25,7 +24,6 @@ _PLAIN = {
     "text.void": ("A streamed answer was discarded", "warn"),
     "stage.interrupted": ("Stage interrupted", "warn"),
     "job.retrying": ("Starting over in a fresh workspace", "warn"),
-    "merge.conflicted": ("Merge conflict", "warn"),
     "host.lost": ("Its host was lost", "warn"),
 }
 _WAITS = {
@@ -35,7 +33,7 @@ _WAITS = {
     "message": "a message",
     "budget": "a larger budget",
 }
-_ANSWERS = {"approved": "good", "supplied": "good", "denied": "bad", "timeout": "warn"}
+_ANSWERS = {"approved": "good", "supplied": "good", "denied": "bad", "timeout": "warn", "sent": ""}
 
 
 @dataclass
@@ -55,6 +53,7 @@ class Entry:
 def entries(events: Sequence[Event]) -> list[Entry]:
     found: list[Entry] = []
     calls: dict[tuple[int, str], Entry] = {}
+    stages = {event.data["child_id"] for event in events if event.type == "stage.started"}
     worker, step_began = None, 0
     for event in events:
         data = event.data
@@ -70,6 +69,8 @@ def entries(events: Sequence[Event]) -> list[Entry]:
         elif event.type == "tool.finished" and (call := calls.get((data["turn"], data["call"]))):
             call.facts, call.unfinished = [data["ending"], duration(data["seconds"])], False
             call.tone = "good" if data["ending"] in ("returned", "supplied") else "warn"
+        elif event.type == "child.started" and data["child_id"] in stages:
+            continue
         elif entry := _entry(event):
             found.append(entry)
             if event.type == "model.responded":
@@ -96,9 +97,11 @@ def _entry(event: Event) -> Entry | None:
             facts = data["model"], data["input_tokens"] is not None and used, data["usd"] and money(data["usd"])
             return entry(f"Turn {data['turn']}", "model", "turn", *facts, text=data.get("text"))
         case "tool.called":
-            return entry(data["tool"], "", "tool", code=data["args"], unfinished=True)
-        case "request.opened" | "request.answered" if "child_id" in data or data.get("decision") == "completed":
+            return entry(data["tool"], "", "tool", code=None if data["args"] == "{}" else data["args"], unfinished=True)
+        case "request.opened" if data["kind"] in ("child", "jobs", "process"):
             return None  # The tree shows how its children stand.
+        case "request.answered" if data["decision"] not in _ANSWERS:
+            return None
         case "request.opened" if data["kind"] in _WAITS:
             return entry(f"Waiting for {_WAITS[data['kind']]}", "warn", "note", data.get("tool"))
         case "request.opened":
@@ -106,7 +109,7 @@ def _entry(event: Event) -> Entry | None:
         case "request.answered":
             title = "The wait ran out" if data["decision"] == "timeout" else data["decision"].capitalize()
             title += f" by {data['by']}" if data.get("by") else ""
-            return entry(title, _ANSWERS.get(data["decision"], ""), text=data.get("reason"), code=data.get("args"))
+            return entry(title, _ANSWERS[data["decision"]], text=data.get("reason"), code=data.get("args"))
         case "message.received":
             return entry(f"Message from {data['by']}")
         case "child.started":
@@ -126,6 +129,12 @@ def _entry(event: Event) -> Entry | None:
             verdict, tone = ("passed", "good") if data["passed"] else ("failed", "bad")
             facts = data["activity"], data.get("commit", "")[:10], data.get("cache")
             return entry(f"{data['stage']} {verdict}", tone, "note", *facts, text=data.get("reason"))
+        case "run.failed":
+            return entry("Failed", "bad", "note", data["error"]["type"], text=data["error"]["message"])
+        case "workspace.built":
+            return entry("Workspace built", "", "note", f"host {data['host']}", data["commit"][:10])
+        case "merge.conflicted":
+            return entry("Merge conflict", "warn", code=" ".join(data["files"]))
         case "merge.recorded" | "merge.landed":
             title, tone = ("Merged into", "good") if event.type == "merge.landed" else ("Merging into", "")
             into = "the integration branch" if data["into"].startswith("refs/turnkeeper/") else data["into"]
