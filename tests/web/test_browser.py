@@ -80,7 +80,6 @@ def test_an_operator_watches_a_live_run_approves_its_call_and_cancels_another(si
 
     button(page, "Approve").click()
     expect(timeline).to_contain_text("Approved by grace")
-    stepper.dispatcher.close()
     with closing(Stepper([agent], settings)) as successor:
         work(successor)
         expect(status).to_have_text("completed")
