@@ -69,6 +69,21 @@ def test_the_inbox_takes_replies_results_refusals_and_budgets(site, stepper):
     assert (late.status_code, "it was answered, or timed out" in late.text) == (409, True)
 
 
+@SQLITE
+def test_a_call_in_doubt_is_shown_with_its_idempotency_key(site, stepper, probe):
+    run = site.client.start("scripted", script([call("card", "charge", gate="bank")]))
+    with in_background(stepper.step):
+        probe.wait_until(started={"card"})
+        take_over(stepper, run)
+        probe.open("bank")
+    stepper.run()
+
+    deciding, reading = (site.visitor(*scopes).get("/inbox").text for scopes in (["read", "approve"], ["read"]))
+
+    assert probe.notes("start")[0]["key"] in deciding
+    assert ("Run it again" in deciding, "Run it again" in reading) == (True, False)
+
+
 def test_the_list_and_the_fleet_show_what_stands_still(site, stepper):
     visitor = site.visitor()
     site.client.start("scripted", script([call("ask", "delegate", prompts=[script()])]))

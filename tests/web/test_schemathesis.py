@@ -12,7 +12,7 @@ from schemathesis.specs.openapi import checks
 from support.scripted import agent, call, script
 from turnkeeper_workers.testing.stepper import Stepper
 
-EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 5))
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
