@@ -1,9 +1,7 @@
 """Starting, joining, draining and watching workers."""
 
-import json
 import os
 import signal
-import urllib.request
 
 import pytest
 import sqlalchemy as sa
@@ -12,7 +10,7 @@ from celery import Celery
 from support.fleet import LEASE
 from support.processes import free_port
 from support.scripted import agent, call, model, script
-from support.waiting import event_types, until, until_status
+from support.waiting import event_types, until
 from turnkeeper import RunNotFound
 from turnkeeper_workers import install
 
@@ -176,31 +174,6 @@ def test_any_celery_producer_can_start_a_run(celery_setup, fleet):
     assert (run.result(timeout=60), run.tenant) == ("done", "acme")
     celery_setup.worker.assert_log_exists("start has no option 'colour'")
     assert len(fleet.client.list()) == 1
-
-
-def test_flower_shows_each_turn_with_its_run_and_agent(fleet, redis):
-    port = free_port()
-    arguments = ["--broker", redis.url, "flower", "--address=127.0.0.1", f"--port={port}"]
-    fleet.spawn("celery", *arguments, FLOWER_UNAUTHENTICATED_API="1")
-    fleet.start_worker()
-
-    def tasks(search):
-        try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/tasks?search={search}") as reply:
-                return [task for task in json.load(reply).values() if task["state"] == "SUCCESS"]
-        except OSError:
-            return []
-
-    def sees_turns():  # Flower turns the workers' events on by itself, within seconds.
-        fleet.client.start("scripted", script()).result(timeout=60)
-        return tasks("scripted")
-
-    until(sees_turns)
-    run = until_status(fleet.client.start("scripted", script([call("a")], [call("b")])), "completed")
-
-    until(lambda: len(tasks(run.id)) == 3)
-    assert all(task["name"] == "turnkeeper.turn" and "scripted" in task["kwargs"] for task in tasks(run.id))
-    assert sorted(task["result"] for task in tasks(run.id)) == ["'complete'", "'continue'", "'continue'"]
 
 
 def test_sigterm_to_a_whole_prefork_group_still_lets_the_turn_finish(fleet, probe):

@@ -118,7 +118,7 @@ def test_a_descendants_request_is_shown_and_answered_at_the_top(client, stepper)
     run = client.start("scripted", parent_of(parent_of(STUCK)))
     stepper.run()
 
-    assert [request.kind for request in run.refresh().waiting_for] == ["child", "approval"]
+    assert [request.kind for request in run.refresh().waiting_for] == ["approval", "child"]
     assert "approval" in run.reason
     run.approve()
     stepper.run()

@@ -22,6 +22,8 @@ def fork(
 ) -> RunInfo:
     """Keep the run's first `turn` turns, or all of a completed run's."""
     original = runs.get(connection, run_id)
+    if original.kind != "agent":
+        raise InvalidInput(f"Run {run_id} is a {original.kind}, and only an agent's run can be forked or followed up.")
     if turn is None and original.status != Status.COMPLETED:
         raise WrongStatus(f"Run {run_id} is {original.status}. Only a completed run can be followed up; see `send`.")
     kept = original.turns if turn is None else turn

@@ -23,6 +23,7 @@ from turnkeeper_workers.engine.isolation import Isolation
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
 from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.retention import Retention
 from turnkeeper_workers.engine.spans import Spans
 from turnkeeper_workers.engine.tally import Tally
 from turnkeeper_workers.relay.relay import Relay
@@ -51,6 +52,7 @@ class Service:
         self._main_pid = os.getpid()
         self._dispatcher: Dispatcher | None = None
         self._relay: Relay | None = None
+        self._retention: Retention | None = None
         self._databases: dict[int, Database] = {}
         self._engines: dict[int, Engine] = {}
         self._tallies: dict[int, Tally] = {}
@@ -90,6 +92,9 @@ class Service:
             me, self.database, locks, broker, self.pulse, on_scan, self.only, hooks, tally=self.tally, on_beat=on_beat
         )
         self._dispatcher.start()
+        if self.settings.retention is not None and not self.only:
+            self._retention = Retention(self.database, self.settings.retention)
+            self._retention.start()
         if self.offer.host.repos:
             self._relay = Relay(self.offer.host, self.database)
             self._relay.start()
@@ -101,6 +106,8 @@ class Service:
             self._dispatcher.close()
         if self._relay and os.getpid() == self._main_pid:
             self._relay.close()
+        if self._retention:
+            self._retention.close()
         if tally := self._tallies.pop(os.getpid(), None):
             tally.close()
         if engine and engine.spans:
