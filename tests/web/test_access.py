@@ -26,6 +26,7 @@ BODIES = {
     "supply_result": {"result": 1},
 }
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
+POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
 
 
 def routes(routers):
@@ -66,6 +67,7 @@ def test_only_the_schema_the_probes_the_login_and_static_files_are_public(site):
         assert stranger.get(path).status_code == 404
 
 
+@POSTGRESQL
 def test_every_route_of_the_api_refuses_no_token_too_small_a_scope_and_another_tenant(site, waiting):
     session = site.visitor()
     strangers = [

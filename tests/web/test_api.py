@@ -17,6 +17,7 @@ from turnkeeper.store import schema
 from turnkeeper_ops.web import following
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
+POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
 JSON = {"Content-Type": "application/json"}
 
 
@@ -30,6 +31,7 @@ def received(lines):
     return [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: ")]
 
 
+@POSTGRESQL
 def test_an_application_starts_a_run_answers_it_and_reads_its_result(site, stepper):
     api = site.api("read", "start", "approve", name="shop")
     calls = [call("pay", "guarded"), call("ship", "guarded"), call("ticket", "outside")]
@@ -140,6 +142,7 @@ def test_a_stream_is_live_and_resumes_from_the_last_event_id(site, stepper):
     assert api.get(f"{run}/events/stream", headers={"Last-Event-ID": str(len(events))}).status_code == 204
 
 
+@POSTGRESQL
 def test_followers_hold_no_thread_or_connection_and_are_forgotten_when_they_leave(site):
     api = site.api()
     run, threads = start(api), threading.active_count()
@@ -200,6 +203,7 @@ def test_an_admin_sends_a_plan_and_reads_its_logs_diff_and_evidence(site, yard, 
     assert attached["parent_id"] == driver["id"]
 
 
+@POSTGRESQL
 def test_bad_input_is_told_its_cause(site):
     api, huge = site.api(), "9" * 400
     run = start(api)

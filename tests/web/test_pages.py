@@ -12,8 +12,10 @@ from turnkeeper.store.reports import Report
 from turnkeeper_ops.web.dashboard import diffs, graph, tabs
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
+POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
 
 
+@POSTGRESQL
 def test_a_timeline_shows_retries_recoveries_streamed_text_and_failures(site, stepper, probe, monkeypatch):
     monkeypatch.setenv("TURNKEEPER_FLOWER_URL", "http://localhost:5555/")
     visitor = site.visitor()
@@ -99,6 +101,7 @@ def test_the_list_and_the_fleet_show_what_stands_still(site, stepper):
     assert "is not a status" in visitor.get("/?status=%00").text
 
 
+@POSTGRESQL
 def test_every_tab_of_every_kind_of_run_opens_for_a_blocked_plan(site, either_yard, repo):
     stages = [{"run": "seq 5000"}, {"agent": "gone", "prompt": "Hello"}]
     agents = {"sh": SCRIPTED, "gone": {"command": ["no-such-program"]}}

@@ -1,4 +1,7 @@
-"""Generated requests, against PostgreSQL, which refuses more values than SQLite does."""
+"""Generated requests, against PostgreSQL, which refuses more values than SQLite does.
+
+For a longer search, set SCHEMATHESIS_EXAMPLES to the number of requests for each operation.
+"""
 
 import os
 

@@ -2,12 +2,15 @@
 
 import json
 import signal
-import subprocess
 import sys
+from importlib import import_module
+from unittest.mock import patch
 
 import httpx2
+import pytest
 
 from support.waiting import until
+from turnkeeper import InvalidInput
 
 
 def serving(fleet, *arguments):
@@ -56,8 +59,11 @@ def test_a_server_for_other_machines_prints_no_secret_and_takes_tokens_from_the_
 
 
 def test_without_the_extra_only_serve_fails_and_names_it():
-    program = "import sys; sys.modules['fastapi'] = None; from turnkeeper_ops.__main__ import main; main()"
+    import_module("turnkeeper_ops.cli.commands")  # So that nothing but our own modules is imported twice.
+    with patch.dict(sys.modules, fastapi=None):
+        for name in [name for name in sys.modules if name.startswith("turnkeeper_ops")]:
+            del sys.modules[name]
+        commands = import_module("turnkeeper_ops.cli.commands")
 
-    done = subprocess.run([sys.executable, "-c", program, "serve"], capture_output=True, text=True)
-
-    assert done.returncode == 2 and "pip install 'turnkeeper[web]'" in done.stderr
+        with pytest.raises(InvalidInput, match=r"pip install 'turnkeeper\[web\]'"):
+            commands.serving.serve()
