@@ -18,7 +18,7 @@ SCOPES = {
 }
 """Whatever is not here needs admin."""
 FORM_SCOPES = {"start": "cancel pause resume retry send", "approve": "approve deny supply"}
-FLEET_WIDE = {"start_plan", "start_driver", "set_limit", "metrics"}
+FLEET_WIDE = {"start_plan", "start_driver", "set_limit", "metrics", "erase_tenant", "prune_runs"}
 BODIES = {
     "follow_up_run": {"prompt": "More"},
     "fork_run": {"turn": 0},

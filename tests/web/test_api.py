@@ -262,3 +262,26 @@ def test_it_is_ready_only_while_the_database_answers_with_this_schema(make_site,
     answers = [api.get(path) for path in ("/health", "/ready", "/v1/runs")]
     assert [each.status_code for each in answers] == [200, 503, 503]
     assert not any(name in each.text for each in answers)
+
+
+def test_runs_are_erased_and_pruned(site, stepper):
+    api = site.api()
+    one, *_ = (api.post("/v1/runs", json={"name": "scripted", "prompt": script(), "tenant": it}).json() for it in "abc")
+    assert api.delete(f"/v1/runs/{one['id']}").status_code == 409
+    stepper.run()
+
+    deleted = [
+        api.delete(f"/v1/runs/{one['id']}"),
+        api.delete("/v1/tenants/b"),
+        api.post("/v1/prune", json={"older_than": 0}),
+    ]
+
+    assert ([each.json() for each in deleted], site.client.list()) == ([{"runs": 1}] * 3, [])
+
+
+def test_a_start_joins_its_callers_trace(site):
+    trace = "0af7651916cd43dd8448eb211c80319c"
+    site.api().post("/v1/runs", json={"name": "scripted"}, headers={"traceparent": f"00-{trace}-b7ad6b7169203331-01"})
+
+    with site.database.connect() as connection:
+        assert trace in connection.exec_driver_sql("SELECT trace FROM turnkeeper_runs").scalar()

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
-from turnkeeper import InvalidInput
+from turnkeeper import InvalidInput, tracing
 from turnkeeper.store import tokens
 from turnkeeper_ops.web import bodies
 from turnkeeper_ops.web.caller import Caller
@@ -44,7 +44,8 @@ class _Guarded(APIRoute):
             request.state.caller = await run_in_threadpool(_caller, request)
             if body := await bodies.read(request, service_of(request).max_body_bytes):
                 _check_json(request, body)
-            return await handle(bodies.replaying(request, body))
+            with tracing.continuing(request.headers.get("traceparent")):
+                return await handle(bodies.replaying(request, body))
 
         return guarded
 

@@ -171,6 +171,15 @@ class Limits(BaseModel):
     items: list[Limit]
 
 
+class Prune(Body):
+    older_than: Duration
+    dry_run: bool = False
+
+
+class Deleted(BaseModel):
+    runs: int
+
+
 class Ids(BaseModel):
     ids: list[str]
 

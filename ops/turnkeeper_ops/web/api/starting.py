@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, cast
 
-from turnkeeper import InvalidInput, RunInfo
+from turnkeeper import RunInfo
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.plans import reading
 from turnkeeper.plans.orders import PlanOptions
@@ -38,22 +38,14 @@ def start_driver(caller: FleetAdmin, body: shapes.StartDriver, key: Key = None) 
 @router.post("/runs/{id}/follow-up", status_code=201)
 def follow_up_run(caller: Starter, id: RunId, body: shapes.FollowUp, key: Key = None) -> RunInfo:
     """Continue a completed run's conversation, as a new run."""
-    return caller.client.follow_up(_agents(caller, id), body.prompt, model=body.model, key=key)
+    return caller.client.follow_up(caller.visible(id), body.prompt, model=body.model, key=key)
 
 
 @router.post("/runs/{id}/fork", status_code=201)
 def fork_run(caller: Starter, id: RunId, body: shapes.Fork, key: Key = None) -> RunInfo:
     """Make a new run with this one's first turns."""
-    return caller.client.fork(_agents(caller, id), body.turn, body.prompt, model=body.model, key=key)
+    return caller.client.fork(caller.visible(id), body.turn, body.prompt, model=body.model, key=key)
 
 
 def _options(caller: Caller, body: shapes.Options, key: str | None, *but: str) -> dict[str, Any]:
     return body.given(*but) | {"key": key, "tenant": caller.tenant(body.tenant)}
-
-
-def _agents(caller: Caller, run_id: str) -> str:
-    """A copy of a plan or a command would be code that this caller may not send."""
-    run = caller.client.get(caller.visible(run_id))
-    if run.kind != "agent":
-        raise InvalidInput(f"Run {run.id} is a {run.kind}, and only an agent's run can be forked or followed up.")
-    return run.id

@@ -76,7 +76,7 @@ def run_page(
             "prompt": given.get("prompt") or given.get("input") or given.get("command"),
         }
     flower = os.environ.get("TURNKEEPER_FLOWER_URL", "").rstrip("/")
-    flower = flower and f"{flower}/tasks?search={run_id}"
+    flower = flower and f"{flower}/tasks?name=turnkeeper.turn%20{run_id}"
     return _page(request, caller, "run", run=run, seq=seq, tab=tab, tabs=names, below=below, flower=flower, **values)
 
 
@@ -130,10 +130,12 @@ def _filtered(caller: Caller, asked: dict[str, str], cursor: str | None) -> tupl
 
 def _roots(caller: Caller, cursor: str | None) -> tuple[list[RunInfo], str | None]:
     """One plan's commands would fill the page."""
-    conditions = [*filters.conditions(caller.narrowed(Filter())), tables.runs.c.parent_id.is_(None)]
+    alternatives = [
+        [*each, tables.runs.c.parent_id.is_(None)] for each in filters.alternatives(caller.narrowed(Filter()))
+    ]
     before = caller.visible(cursor) if cursor else None
     with caller.service.database.connect() as connection:
-        found = runs.find(connection, conditions, before, _PAGE + 1)
+        found = runs.find(connection, alternatives, before, _PAGE + 1)
     return found[:_PAGE], found[_PAGE - 1].id if len(found) > _PAGE else None
 
 
