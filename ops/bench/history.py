@@ -12,11 +12,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
-from turnkeeper_ops import metrics
+from fastapi.testclient import TestClient
+from turnkeeper_ops import create_web_app, metrics
 from turnkeeper_workers.testing.stepper import Stepper
 
 import servers
 from scripted import agent
+from turnkeeper.store import tokens
 
 _CALLS = 60
 # One run in a thousand has failed. One name and one tenant are found only among the oldest runs.

@@ -21,7 +21,7 @@ _BARE = re.compile(
     rf"""((?:{_LABEL}|[?&]key)=|(?:{_LABEL}:|\bbearer|\bbasic)\s+(?=\S{{8}})(?=\S{{0,256}}[\d=]))[^\s"'&,\\]+""",
     re.IGNORECASE,
 )
-_PROVIDER_KEY = re.compile(r"\b(?:sk-|ghp_|gho_|github_pat_|xox[abp]-|AIza|AKIA)[\w-]{16,}")
+_PROVIDER_KEY = re.compile(r"\b(?:sk-|tk_|ghp_|gho_|github_pat_|xox[abp]-|AIza|AKIA)[\w-]{16,}")
 _OPENING = re.compile(
     rf"""(?P<label>(?:{_LABEL}|credentials?|authorization|cookie)"\s*:\s*)"""
     r"""(?:(?P<bracket>[\[{])|-?\d[\d.]*|"(?:[^"\\\n]|\\.)*+")|-----BEGIN [A-Z ]*PRIVATE KEY-----""",

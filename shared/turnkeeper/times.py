@@ -52,6 +52,8 @@ def moment(when: Duration | datetime | None, what: str) -> float | datetime | No
         raise InvalidInput(
             f"{what} has no time zone, and workers may be in any. Give one, as in 2030-01-31T09:00+01:00."
         )
+    if not 1 < when.year < 9999:  # At either end of the calendar, a time may have no equal in UTC.
+        raise InvalidInput(f"{what} must be in the years 2 to 9998, not {when.year}.")
     return when
 
 

@@ -168,3 +168,9 @@ def test_diagnostics_are_redacted_also_in_nested_json_and_across_lines(text):
     redactor = Redactor()
     for redacted in (Redactor().feed(text), "".join(map(redactor.feed, text.splitlines(keepends=True)))):
         assert "s3cr3t" not in redacted and "5373737" not in redacted and "after" in redacted
+
+
+def test_the_home_of_an_unknown_user_is_a_folders_name(tmp_path):
+    assert (
+        read(tmp_path, PLAN.replace("../api", "~no-such-user/api")).repos["api"].url == f"{tmp_path}/~no-such-user/api"
+    )

@@ -29,7 +29,7 @@ def test_a_timeline_shows_retries_recoveries_streamed_text_and_failures(site, st
     make_due(stepper)
     stepper.run()
     assert all(text in page() for text in ("Retry 1", "Turn 2", "the disk is on fire"))
-    assert f'href="http://localhost:5555/tasks?search={run.id}"' in page()
+    assert f'href="http://localhost:5555/tasks?name=turnkeeper.turn%20{run.id}"' in page()
     assert r"a\x00\u202e ok" in page(tab="conversation")
 
     probe.open("mended")

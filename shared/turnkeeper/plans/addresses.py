@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -24,7 +25,7 @@ def resolve(address: str, folder: Path) -> str:
         return address.rstrip("/")
     if re.match(r"[\w+.-]+:(:|//)", address):
         raise InvalidInput("A repository's URL starts with https://, http://, ssh://, git://, file:// or user@host:")
-    return str((folder / Path(address).expanduser()).resolve())
+    return str((folder / os.path.expanduser(address)).resolve())  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def is_path(address: str) -> bool:

@@ -5,20 +5,13 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from fastapi import Header, Path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from turnkeeper import Event, RunInfo, Status
 from turnkeeper.model import Limit
 from turnkeeper.store.reports import Report
 
 LAST_SEQ = 2**31 - 1
-
-
-def _within_the_calendar(when: float | str) -> float | str:
-    """At either end of it, a time has no equal in UTC."""
-    if isinstance(when, str) and when.startswith(("0001-", "9999-")):
-        raise ValueError("a time must be in the years 2 to 9998")
-    return when
 
 
 RunId = Annotated[str, Path(description="A run's id.")]
@@ -29,7 +22,6 @@ Key = Annotated[
 Duration = Annotated[float | str, Field(description='Seconds, or a text such as "90s" or "2h".', examples=["2h"])]
 When = Annotated[
     float | str,
-    AfterValidator(_within_the_calendar),
     Field(description="A duration, or a time in ISO 8601 with its zone.", examples=["2h"]),
 ]
 Prompt = Annotated[str | list[Any], Field(description="A text, or a list of Pydantic AI's user content as JSON.")]

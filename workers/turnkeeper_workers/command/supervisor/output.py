@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnkeeper.redaction import redact, redact_answer
-from turnkeeper_workers.command.presets.protocol import Preset
 from turnkeeper_workers.command.supervisor.log import Log, Tail
+
+if TYPE_CHECKING:
+    from turnkeeper_workers.command.presets.protocol import Preset
 
 _ANSWER_CHARACTERS = 2**20
 _LONGEST_LINE = 2**20
@@ -16,9 +17,13 @@ _LONGEST_RECORD = 32 * 2**20
 
 
 class Output:
-    def __init__(self, path: Path, preset: Preset | None) -> None:
+    def __init__(self, path: Path, preset: str | None) -> None:
         self._log = Log(path)
-        self._preset = preset
+        self._preset: Preset | None = None
+        if preset:
+            from turnkeeper_workers.command.presets import PRESETS  # A third of the time to start, so only if needed.
+
+            self._preset = PRESETS[preset]()
         self._longest = _LONGEST_RECORD if preset else _LONGEST_LINE
         self._unended = {False: bytearray(), True: bytearray()}
         self._stdout = Tail(_ANSWER_CHARACTERS)
@@ -47,7 +52,7 @@ class Output:
                 self._take(self._ending(unended, b"\n"), stderr)
         report = self._preset.report if self._preset else None
         answer = redact_answer((report.text if report else str(self._stdout))[-_ANSWER_CHARACTERS:])
-        said = report and asdict(report) | {"text": "", "message": redact(report.message)[:2000]}
+        said = report and vars(report) | {"text": "", "message": redact(report.message)[:2000]}
         return {"tail": self._log.close(), "answer": answer, "report": said, "whole": self._log.is_whole}
 
     def _ending(self, unended: bytearray, rest: bytes) -> bytes:

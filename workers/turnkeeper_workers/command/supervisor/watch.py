@@ -16,7 +16,6 @@ import psutil
 from turnkeeper import processes, spool
 from turnkeeper.spool import Spool
 from turnkeeper_workers.command import tree
-from turnkeeper_workers.command.presets import PRESETS
 from turnkeeper_workers.command.supervisor.child import Child
 from turnkeeper_workers.command.supervisor.output import Output
 
@@ -42,7 +41,7 @@ def supervise(where: Spool) -> None:
 class Watch:
     def __init__(self, where: Spool, order: dict[str, Any], child: Child) -> None:
         self._where, self._order, self._child = where, order, child
-        self._output = Output(where.log, PRESETS[order["preset"]]() if order["preset"] else None)
+        self._output = Output(where.log, order["preset"])
         self._unsent = order["stdin"].encode(errors="replace")
         self._pipes = selectors.DefaultSelector()
         self._pipes.register(child.stdout, selectors.EVENT_READ)
