@@ -54,7 +54,8 @@ def _operations(stack: ExitStack, size: int) -> dict[str, Callable[[], object]]:
     stack.callback(stepper.close)
     browser = stack.enter_context(TestClient(create_web_app(settings)))
     with client._database.transaction() as connection:
-        browser.post("/login", data={"token": tokens.create(connection, "benchmark", ["read"])[1]})
+        _, secret = tokens.create(connection, "benchmark", ["read"])
+    browser.post("/login", data={"token": secret})
     return {
         "ls": client.list,
         "ls --status failed": lambda: client.list(status="failed"),

@@ -94,13 +94,21 @@ def _redis(settings: Settings) -> Iterator[Finding]:
     if settings.redis_url is None:
         yield Finding("problem", "redis", "Workers need Redis for their leases.", "Set TURNKEEPER_REDIS_URL.")
         return
+    yield from _of_a_redis("redis", settings.redis_url.get_secret_value())
+    if settings.broker_url and (url := settings.broker_url.get_secret_value()).startswith(("redis://", "rediss://")):
+        yield from _of_a_redis("broker", url)
+    elif settings.broker_url:
+        yield Finding("warning", "broker", "It is not Redis, and was not checked.")
+
+
+def _of_a_redis(subject: str, url: str) -> Iterator[Finding]:
     try:
-        server = redis.Redis.from_url(settings.redis_url.get_secret_value(), socket_timeout=3, socket_connect_timeout=3)
+        server = redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3)
         memory: Any = server.info("memory")
     except (redis.RedisError, ValueError) as error:
-        yield Finding("problem", "redis", redact(str(error)), "Start it, or correct TURNKEEPER_REDIS_URL.")
+        yield Finding("problem", subject, redact(str(error)), f"Start it, or correct TURNKEEPER_{subject.upper()}_URL.")
         return
-    yield Finding("ok", "redis", "Redis answers.")
+    yield Finding("ok", subject, "Redis answers.")
     if memory.get("maxmemory") and (policy := memory.get("maxmemory_policy")) != "noeviction":
         detail = f"Its policy {policy} can evict a live lease, and the calls in flight would then run twice."
-        yield Finding("problem", "redis", detail, "Set maxmemory-policy noeviction.")
+        yield Finding("problem", subject, detail, "Set maxmemory-policy noeviction.")

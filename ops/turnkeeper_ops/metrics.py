@@ -17,6 +17,9 @@ from turnkeeper.model import Status
 from turnkeeper.store import counters, workers
 from turnkeeper.store.database import Database
 
+_UNSERVED_BY_NAME = 50
+_OTHERS = "others"
+
 
 def render(database: Database) -> tuple[bytes, str]:
     """The text, and its content type."""
@@ -45,7 +48,7 @@ class Snapshot(Collector):
         for group in self.live:
             statuses[group.status] += group.runs
             if group.status == Status.QUEUED:
-                queue = queues.anywhere(group.queue)
+                queue = queues.anywhere(group.queue) if queues.anywhere(group.queue) in ready else _OTHERS
                 ready[queue] += group.runs
                 oldest[queue] = max(oldest[queue], group.overdue)
         yield _gauge("runs", "Runs that have not ended.", "status", statuses)
@@ -89,9 +92,10 @@ class Snapshot(Collector):
         return family
 
     def _queues(self) -> set[str]:
-        """Those that have a worker or a live run."""
-        names = [*(group.queue for group in self.live), *(queue for each in self.fleet for queue in each.queues)]
-        return set(map(queues.anywhere, names))
+        """Those that have a worker or a live run. A start can name anything, so of those with no worker, only a few."""
+        served = {queues.anywhere(queue) for each in self.fleet for queue in each.queues}
+        unserved = sorted({queues.anywhere(group.queue) for group in self.live} - served)
+        return {*served, *unserved[:_UNSERVED_BY_NAME], *[_OTHERS] * (len(unserved) > _UNSERVED_BY_NAME)}
 
 
 def _gauge(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:

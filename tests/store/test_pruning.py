@@ -59,16 +59,17 @@ def test_erase_takes_one_ended_tree_or_one_tenant(client, stepper):
 
 def test_a_pruned_plan_leaves_no_ref_and_no_workspace_and_a_live_one_keeps_both(either_yard, repo):
     yard = either_yard
-    yard.run(plan(repo, agent("echo hello; touch a; exit 1"), MERGE, accept=[{"run": "true"}]))
+    yard.run(plan(repo, agent("echo hello; touch a"), MERGE, accept=[{"run": "false"}]))
     live = yard.job(waiting := yard.run(plan(repo, agent("touch b"), {"approval": "Merge?"}, MERGE)))
     [mirror] = yard.settings.home.glob("mirrors/*")
 
-    assert yard.client.prune(0) == 3
+    assert yard.client.prune(0) == 5
     pruned.clear_away(yard.relay.host, yard.stepper.database)
 
     for place in (repo.folder, mirror):
         refs = git(place, "for-each-ref", "--format=%(refname)", "refs/turnkeeper").split()
         assert {ref.split("/")[2] for ref in refs} == {live.id}
+    assert "a" not in git(mirror, "log", "--all", "--format=", "--name-only").split()
     assert [each.name for each in workspaces_of(yard.settings.home)] == [live.id]
     assert yard.finish(waiting.approve()).status == "completed"
 

@@ -46,6 +46,10 @@ def serve(
     if root_path and not root_path.startswith("/"):
         raise InvalidInput(f"--root-path starts with a slash, as in /{root_path}.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if Settings().log_format == "json":
+        from turnkeeper_workers.worker import logs
+
+        logs.format_as_json()
     logging.getLogger("uvicorn.access").setLevel(logging.INFO)
     app = create_web_app(max_body_bytes=max_body_bytes or MAX_BODY_BYTES)
     database, listener = app.state.service.database, server.listen(host, port)
@@ -60,15 +64,15 @@ def serve(
             with suppress(TurnkeeperError), database.transaction() as connection:
                 tokens.revoke(connection, granted.id)
 
-    _announce(url, secret, as_json)
+    _announce(url, root_path.rstrip("/"), secret, as_json)
     serving = server.Server(app, root_path=root_path.rstrip("/"), access_log=access_log, at_exit=withdraw_the_link)
     with suppress(KeyboardInterrupt):
         serving.run([listener])
 
 
-def _announce(url: str, secret: str | None, as_json: bool) -> None:
+def _announce(url: str, root_path: str, secret: str | None, as_json: bool) -> None:
     # A browser sends no fragment, so the secret reaches no access log.
-    link = secret and f"{url}/login#token={secret}"
+    link = secret and f"{root_path or url}/login#token={secret}"  # With a root path, only the proxy's address works.
     if as_json:
         output.write_json({"url": url, "login_url": link, "token": secret})
     elif link:

@@ -33,7 +33,12 @@ def prune(
 ) -> None:
     """Delete the trees of runs that ended long ago, with their logs, refs and workspaces."""
     client = Client(settings := Settings())
-    _report(client, client.prune(older_than or settings.retention or "30d", dry_run=dry_run), dry_run, as_json)
+    _report(
+        client,
+        client.prune(older_than or ("30d" if settings.retention is None else settings.retention), dry_run=dry_run),
+        dry_run,
+        as_json,
+    )
 
 
 def erase(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import Depends, Request, Security
@@ -52,6 +52,13 @@ class Caller:
             raise Refusal(
                 403, "forbidden", "This reaches beyond one tenant, so it needs a token that is not bound to one."
             )
+
+    def resume(self, run_id: str, budget: Any) -> RunInfo:
+        """A tenant's own token may not lift what an operator has set."""
+        run_id = self.visible(run_id)
+        if budget and self.token.tenant is not None:
+            self.require(Scope.ADMIN)
+        return self.client.resume(run_id, budget=budget)
 
     def visible(self, run_id: str) -> str:
         """The id in its usual form. Another tenant's run is refused in the same words as one that does not exist."""

@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from turnkeeper import RunInfo, TurnkeeperError, following, waiting
 from turnkeeper.store import runs
 from turnkeeper_ops.web.caller import Caller
+from turnkeeper_ops.web.refusals import Refusal
 
 RECHECK_SECONDS = 5.0
 """How long a stream can outlast its token."""
@@ -26,6 +27,8 @@ async def wait(caller: Caller, run_id: str, seconds: float) -> RunInfo:
             if caller.service.stopping:
                 return await asyncio.to_thread(caller.client.get, run_id)
             await _until(woken, pending.patience)
+    if not await caller.is_still_welcome():
+        raise Refusal(401, "unauthenticated", "This token has expired or was revoked while it waited.")
     return run
 
 

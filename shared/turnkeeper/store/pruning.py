@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from turnkeeper import queues
 from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
 from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import JobOrder, PlanOrder
-from turnkeeper.plans.schema import Repo
 from turnkeeper.store import records, tables
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database, insert
@@ -68,6 +67,8 @@ def erase(database: Database, run_id: str) -> int:
 
 def erase_tenant(database: Database, tenant: str) -> int:
     """Its tokens go first, so that it starts nothing more meanwhile."""
+    if tenant == "*":
+        raise InvalidInput("* is no tenant: in a limit, it stands for each of them. Name one.")
     theirs = runs.c.tenant == tenant
     with database.transaction() as connection:
         _refuse_live(connection.execute(sa.select(runs.c.id).where(tables.LIVE, theirs).limit(1)).all())
@@ -128,20 +129,31 @@ def _refuse_live(live: Sequence[Any]) -> None:
 
 
 def _delete(connection: sa.Connection, rows: Sequence[Any]) -> None:
-    if notes := [each._asdict() for row in rows if row.kind in ("job", "plan") for each in _left_by(connection, row)]:
+    supervising = [row for row in rows if row.kind in ("job", "plan")]
+    hosts = _hosts_by_tree(connection, supervising)
+    if notes := [each._asdict() for row in supervising for each in _left_by(connection, row, hosts[row.root])]:
         connection.execute(insert(connection, leftovers).values(at=now()).on_conflict_do_nothing(), notes)
     for start in range(0, len(rows), _IDS_A_STATEMENT):
         connection.execute(sa.delete(runs).where(runs.c.id.in_([row.id for row in rows[start:][:_IDS_A_STATEMENT]])))
 
 
-def _left_by(connection: sa.Connection, row: Any) -> Iterator[Leftover]:
+def _hosts_by_tree(connection: sa.Connection, rows: Sequence[Any]) -> dict[str, set[str]]:
+    """Every host on which a tree has had a workspace. Each may have fetched any of its refs."""
+    events, hosts = tables.events.c, {row.root: set[str]() for row in rows}
+    for row in rows:
+        built = connection.scalars(
+            sa.select(events.data).where(events.run_id == row.id, events.type == "workspace.built")
+        )
+        hosts[row.root] |= {queues.host_of(row.queue), *(each["host"] for each in built)} - {""}
+    return hosts
+
+
+def _left_by(connection: sa.Connection, row: Any, hosts: set[str]) -> Iterator[Leftover]:
     given = records.read(connection, row.id, ["input"])["input"]
-    repos: Iterable[Repo]
     if row.kind == "job":
-        repos = [repo := JobOrder.model_validate_json(given).repo]
-        if queues.host_of(row.queue):
-            yield Leftover(row.id, row.queue, repo.url, "")
+        repos = [JobOrder.model_validate_json(given).repo]
     else:
-        repos = PlanOrder.model_validate_json(given).plan.repos.values()
-    for each in repos:
-        yield Leftover(row.id, addresses.queue(each.url), each.url, each.checkpoints or each.url)
+        repos = list(PlanOrder.model_validate_json(given).plan.repos.values())
+    for repo in repos:
+        yield Leftover(row.id, queue := addresses.queue(repo.url), repo.url, repo.checkpoints or repo.url)
+        yield from (Leftover(row.id, queues.on_host(queue, host), repo.url, "") for host in hosts)

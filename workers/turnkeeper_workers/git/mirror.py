@@ -72,7 +72,9 @@ class Mirror:
 
     def fetch(self, source: Target) -> str:
         """The commit that a remote's ref is at."""
-        git, local = self.git, f"refs/seen/{digest(ascii(source))}"
+        # What is fetched of a run's refs stays among them, and so goes when the run is pruned.
+        folder = "refs/seen" if source.is_branch else source.ref.rpartition("/")[0] + "/seen"
+        git, local = self.git, f"{folder}/{digest(ascii(source))}"
         tags = ["+refs/tags/*:refs/tags/*"] * (source.url == self.url and source.is_branch)
         with locking.holding(self._lock, _FETCH_PATIENCE) as lock:
             for stale in (f"{local}.lock", "shallow.lock"):

@@ -57,6 +57,8 @@ def _clear_the_host(host: Host, batch: list[Leftover]) -> None:
                 tree.end_strays(where, where.process, host.settings.grace_seconds)
                 checkout.remove(where.folder)
             checkout.remove(host.workspaces / each.run_id)
+    if not mirror.folder.exists():
+        return
     mirror.forget(*(f"refs/turnkeeper/{each.run_id}/" for each in batch))
     # A workspace borrows objects that no ref of the mirror need lead to.
     if not any(Workspace.borrows(host, job_id, mirror) for job_id in run_ids_in(host.workspaces)):

@@ -26,7 +26,7 @@ def pause_run(caller: Starter, id: RunId) -> RunInfo:
 @router.post("/runs/{id}/resume")
 def resume_run(caller: Starter, id: RunId, body: shapes.Resume | None = None) -> RunInfo:
     """Let a paused or blocked run go on, with another budget if one is given."""
-    return caller.client.resume(caller.visible(id), **_given(body))
+    return caller.resume(id, _given(body).get("budget"))
 
 
 @router.post("/runs/{id}/retry")

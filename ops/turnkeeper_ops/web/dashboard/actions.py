@@ -28,7 +28,7 @@ def pause(request: Request, caller: Starter, id: str, form: Form) -> Response:
 @router.post("/runs/{id}/resume")
 def resume(request: Request, caller: Starter, id: str, form: Form) -> Response:
     budget: Any = {form["measure"]: form.get("amount")} if "measure" in form else None
-    caller.client.resume(caller.visible(id), budget=budget)
+    caller.resume(id, budget)
     return _back(request, form)
 
 
