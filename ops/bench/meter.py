@@ -1,9 +1,15 @@
-"""Reads the CPU time of chosen processes, so that the machine's other work is not counted."""
+"""Reads CPU time: the whole machine's, and that of chosen processes."""
 
 import time
 from collections.abc import Mapping
 
 import psutil
+
+
+def machine_seconds() -> float:
+    """All that /proc/stat counts as work, which takes in the kernel's threads and interrupts."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq
 
 
 def cpu_seconds(processes: Mapping[str, int]) -> dict[str, float]:
@@ -16,11 +22,21 @@ def _of_tree(root: psutil.Process) -> float:
     while True:
         tree = {root, *root.children(recursive=True)}
         try:
-            times = [process.cpu_times() for process in tree]
+            seconds = sum(map(_of_process, tree))
         except psutil.NoSuchProcess as gone:
             if gone.pid == root.pid:
                 raise
             continue
         # A child that was reaped between two of these reads could have been counted twice.
         if all(process.is_running() for process in tree):
-            return sum(each.user + each.system + each.children_user + each.children_system for each in times)
+            return seconds
+
+
+def _of_process(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    try:
+        # Linux's id for a process's CPU clock. /proc rounds to 10 ms, which is too coarse for an idle fleet.
+        own = time.clock_gettime(~process.pid << 3 | 2)
+    except OSError:
+        own = times.user + times.system
+    return own + times.children_user + times.children_system

@@ -1,30 +1,90 @@
-"""Prints the medians of the trials as a Markdown table."""
+"""Writes the results as Markdown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
-from trial import Result
+import targets
+from contestants import TITLES
+from results import Results
+from targets import Check, number
 
-BASELINE = "dbos"
-_HEADINGS = ["", "CPU ms a turn", "range", "to DBOS", "wall ms a turn", "kB stored a turn", "CPU ms by process"]
+QUICK = "Quick mode: smaller sizes than the targets are set for."
+
+_CPU_MEASURES = ("short", "long", "throughput")
+_DISAGREEMENT = 0.15
+_SERVER_COSTS = {
+    "postgres ms": "PostgreSQL's CPU, ms",
+    "statements": "statements, with BEGIN and COMMIT",
+    "commits": "commits that write",
+    "wal_bytes": "WAL bytes",
+    "redis ms": "Redis's CPU, ms",
+    "redis_commands": "Redis commands",
+    "redis_bytes": "bytes to and from Redis",
+}
 
 
-def table(results: Mapping[str, Sequence[Result]]) -> str:
-    baseline = median(each.total_cpu_ms for each in results[BASELINE]) if BASELINE in results else None
-    rows = [_HEADINGS, ["---"] * len(_HEADINGS), *(_row(name, trials, baseline) for name, trials in results.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
-
-
-def _row(name: str, trials: Sequence[Result], baseline: float | None) -> list[str]:
-    totals = [each.total_cpu_ms for each in trials]
-    stored = median(each.stored_bytes for each in trials)
-    return [
-        name,
-        f"{median(totals):.1f}",
-        f"{min(totals):.1f} to {max(totals):.1f}",
-        f"{median(totals) / baseline:.2f}" if baseline else "",
-        f"{median(each.wall_ms for each in trials):.1f}",
-        f"{stored / 1000:.1f}" if stored else "",
-        ", ".join(f"{part} {median(each.cpu_ms[part] for each in trials):.1f}" for part in trials[0].cpu_ms),
+def markdown(results: Results) -> str:
+    rows = [[row.title, row.figures, _judged(row.must), _judged(row.goal)] for row in targets.rows(results)]
+    costs = [
+        [title, number(value)]
+        for figure, title in _SERVER_COSTS.items()
+        if (value := results.ours("ceiling", figure)) is not None
     ]
+    parts = [
+        f"**{QUICK}**" if results.quick else "",
+        f"The model is scripted. CPU is the whole machine's: {results.machine['cpu']}. Figures are medians.",
+        _table(["measure", "figures", "must", "goal"], rows),
+        _table(["measure", "", "machine's CPU ms", "range", "processes' sum", "by process"], [*_cpu_rows(results)]),
+        _table(["Turnkeeper's servers, in runs of 10 turns", "a turn"], costs),
+        _table(["measure", "rounds", "seconds"], [*_effort_rows(results)]),
+        *_warnings(results),
+        *(f"**Failed:** {measure}: {error}" for measure, error in results.failures.items()),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _judged(checks: Sequence[Check]) -> str:
+    def judged(check: Check) -> str:
+        if check.met is None:
+            return f"{check.target}: not measured"
+        return f"{check.target}: {'met' if check.met else '**missed**'} ({number(check.value)})"
+
+    return "; ".join(map(judged, checks))
+
+
+def _cpu_rows(results: Results) -> Iterator[list[str]]:
+    for measure in _CPU_MEASURES:
+        for name, trials in results.trials.get(measure, {}).items():
+            middle = {figure: number(median(results.values(measure, name, figure))) for figure in trials[0]}
+            machine = results.values(measure, name, "machine_ms")
+            spread = f"{number(min(machine))} to {number(max(machine))}"
+            parts = (
+                f"{figure.removesuffix(' ms')} {each}" for figure, each in middle.items() if figure.endswith(" ms")
+            )
+            yield [measure, TITLES[name], middle["machine_ms"], spread, middle["processes_ms"], ", ".join(parts)]
+
+
+def _effort_rows(results: Results) -> Iterator[list[str]]:
+    for measure, seconds in results.seconds.items():
+        counts = (
+            len(results.values(measure, name, figure))
+            for name, trials in results.trials.get(measure, {}).items()
+            for figure in trials[0]
+        )
+        yield [measure, str(min(counts, default=0)), f"{seconds:.0f}"]
+
+
+def _warnings(results: Results) -> Iterator[str]:
+    for measure in _CPU_MEASURES:
+        own, machine = results.medians(measure, "processes_ms"), results.medians(measure, "machine_ms")
+        gaps = {name: machine[name] / own[name] - 1 for name in own}
+        if wide := [f"{TITLES[name]} {gap:+.0%}" for name, gap in gaps.items() if abs(gap) > _DISAGREEMENT]:
+            yield (
+                f"**Warning:** in {measure}, the machine's CPU differs from the processes' sum: {', '.join(wide)}. "
+                "Something else may have been running."
+            )
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""

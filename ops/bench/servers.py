@@ -2,10 +2,12 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psycopg
 
@@ -24,7 +26,15 @@ class Server:
     pid: int
 
 
+@dataclass(frozen=True)
 class Database(Server):
+    log: Path
+
+    def query(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            cursor = connection.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else []
+
     def growth_from_now(self, *, vacuum: bool = False) -> Callable[[], int]:
         """Empty tables are not to be vacuumed, since that would mislead the planner."""
         empty = self._size(vacuum=vacuum)
@@ -40,10 +50,20 @@ class Database(Server):
 
 
 @contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="turnkeeper-bench-") as name:
+        yield Path(name)
+
+
+@contextmanager
 def postgres() -> Iterator[Database]:
     server = Postgres()
     try:
-        yield Database(server.new_database(), server.popen.pid)
+        database = Database(server.new_database(), server.popen.pid, server.log)
+        for setting in ("fsync", "synchronous_commit"):
+            if database.query(f"SHOW {setting}") != [("on",)]:
+                raise RuntimeError(f"PostgreSQL's {setting} is not on, so its commits would not be durable.")
+        yield database
     finally:
         server.teardown()
 
@@ -58,12 +78,14 @@ def redis(folder: Path) -> Iterator[Server]:
 
 
 @contextmanager
-def program(folder: Path, environment: Mapping[str, str], name: str, *arguments: str) -> Iterator[int]:
-    """Run a program of this Python environment, and give its process id. If the trial fails, show its log."""
-    process = Process([BIN / name, *arguments], folder / f"{name}.log", env=environment, cwd=folder)
+def program(folder: Path, environment: Mapping[str, str], name: str, *arguments: str, **options: Any) -> Iterator[int]:
+    """Run a program of this Python environment, or one at a full path, and give its id. A failure shows its log."""
+    process = Process(
+        [BIN / name, *arguments], folder / f"{Path(name).name}.log", env=environment, cwd=folder, **options
+    )
     try:
         yield process.popen.pid
-    except BaseException:
+    except Exception:
         print(process.logs(), file=sys.stderr)
         raise
     finally:
@@ -77,6 +99,7 @@ class Fleet:
     redis: Server
     client: Client
     environment: dict[str, str]
+    settings: Settings
 
     def worker(self, *arguments: str, **variables: str) -> AbstractContextManager[int]:
         return program(self.folder, self.environment | variables, "turnkeeper", "worker", *arguments)
@@ -90,4 +113,4 @@ def fleet(folder: Path) -> Iterator[Fleet]:
         environment = os.environ | {f"TURNKEEPER_{name.upper()}": value for name, value in settings.items()}
         with Client(Settings(**settings)) as client:
             client.list()  # Creates the schema, whose empty tables must not count as growth.
-            yield Fleet(folder, database, broker, client, environment)
+            yield Fleet(folder, database, broker, client, environment, Settings(**settings))

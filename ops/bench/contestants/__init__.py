@@ -1,14 +1,37 @@
-"""One module a contestant. Each has `enter(folder)`, a context manager that starts it and gives a `Contestant`."""
+"""One module a contestant. Its `enter(folder, workers)` starts it, and a peer's `serve(url)` is one of its workers."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+import importlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import servers
+from script import Script
+
+TITLES = {
+    "turnkeeper": "Turnkeeper",
+    "dbos": "DBOS",
+    "dbos_queue": "DBOS, queued",
+    "temporal": "Temporal",
+    "langgraph": "LangGraph",
+    "langgraph_delta": "LangGraph, delta",
+    "plain": "plain Pydantic AI",
+}
+
+Verbs = dict[str, Callable[[str], Awaitable[str]]]
 
 
 @dataclass(frozen=True)
 class Contestant:
-    run: Callable[[int], Awaitable[str]]
-    """Run the scripted agent for this many turns, and return its answer."""
-    processes: dict[str, int] = field(default_factory=dict)
+    run: Callable[[Script], Awaitable[str]]
+    processes: dict[str, int]
     """The process id of each server and worker, by the name to report it under."""
-    stored_bytes: Callable[[], int] = lambda: 0
-    """How much its store has grown since it started."""
+    growth_from_now: Callable[..., Callable[[], int]] | None = None
+    """Gives a function that says how many bytes its store has gained."""
+
+
+@asynccontextmanager
+async def enter(name: str, workers: int = 1) -> AsyncIterator[Contestant]:
+    with servers.scratch() as folder:
+        async with importlib.import_module(f"contestants.{name}").enter(folder, workers) as contestant:
+            yield contestant

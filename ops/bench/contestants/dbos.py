@@ -1,32 +1,44 @@
-"""Pydantic AI's DBOS integration on PostgreSQL. The driver awaits each workflow itself, so DBOS pays for no queue."""
+"""Pydantic AI's DBOS integration on PostgreSQL. A worker awaits each workflow itself, so DBOS pays for no queue."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
 from dbos import DBOS
-from pydantic_ai import UsageLimits
 from pydantic_ai.durable_exec.dbos import DBOSDurability
 
-import servers
-from contestants import Contestant
-from scripted import build_agent, fetch
+from contestants import Verbs, on_postgres
+from script import Script, fetch
+from scripted import ask, build_agent
 
 # The capability makes steps of model requests, but leaves function tools to their author.
 agent = build_agent(DBOS.step()(fetch), [DBOSDurability()])
 
 
 @DBOS.workflow()
-async def run(turns: int) -> str:
-    return (await agent.run(str(turns), usage_limits=UsageLimits(request_limit=None))).output
+async def run(prompt: str) -> str:
+    Script.parse(prompt).note("entered")  # Tells a recovery's replay from its wait in the queue.
+    return await ask(agent, prompt)
 
 
-@contextmanager
-def enter(_folder: Path) -> Iterator[Contestant]:
-    with servers.postgres() as database:
-        DBOS(config={"name": "bench", "system_database_url": database.url, "log_level": "WARNING"})
-        DBOS.launch()
-        try:
-            yield Contestant(run, {"postgres": database.pid}, database.growth_from_now())
-        finally:
-            DBOS.destroy()
+async def recover(executor: str) -> str:
+    [handle] = await DBOS.recover_workflows_async([executor])
+    return handle.workflow_id
+
+
+async def result(workflow_id: str) -> str:
+    return await (await DBOS.retrieve_workflow_async(workflow_id)).get_result()
+
+
+@asynccontextmanager
+async def serve(url: str) -> AsyncIterator[Verbs]:
+    DBOS(config={"name": "bench", "system_database_url": url, "executor_id": str(os.getpid()), "log_level": "WARNING"})
+    DBOS.launch()
+    try:
+        yield {"run": run, "recover": recover, "result": result}
+    finally:
+        DBOS.destroy()
+
+
+enter = partial(on_postgres.enter, "dbos")

@@ -1,22 +1,25 @@
-"""DBOS with each run on a queue, which is how it spreads work over a fleet."""
+"""DBOS with each run on a queue, which is how it spreads work over a fleet. It runs only when asked for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
 from dbos import DBOS
 
-from contestants import Contestant, dbos
+from contestants import Verbs, dbos, on_postgres
 
 
-async def run(turns: int) -> str:
-    handle = await DBOS.enqueue_workflow_async("runs", dbos.run, turns)
+async def run(prompt: str) -> str:
+    handle = await DBOS.enqueue_workflow_async("runs", dbos.run, prompt)
     return await handle.get_result()
 
 
-@contextmanager
-def enter(folder: Path) -> Iterator[Contestant]:
-    with dbos.enter(folder) as direct:
-        DBOS.register_queue("runs")
-        yield replace(direct, run=run)
+@asynccontextmanager
+async def serve(url: str) -> AsyncIterator[Verbs]:
+    async with dbos.serve(url):
+        await asyncio.to_thread(DBOS.register_queue, "runs")
+        yield {"run": run}
+
+
+enter = partial(on_postgres.enter, "dbos_queue")

@@ -1,18 +1,21 @@
 """Pydantic AI alone, which stores nothing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from pydantic_ai import UsageLimits
+import hosts
+from contestants import Contestant, Verbs
+from scripted import agent, ask
 
-from contestants import Contestant
-from scripted import agent
+
+@asynccontextmanager
+async def serve(_url: str) -> AsyncIterator[Verbs]:
+    yield {"run": partial(ask, agent)}
 
 
-@contextmanager
-def enter(_folder: Path) -> Iterator[Contestant]:
-    async def run(turns: int) -> str:
-        return (await agent.run(str(turns), usage_limits=UsageLimits(request_limit=None))).output
-
-    yield Contestant(run)
+@asynccontextmanager
+async def enter(folder: Path, workers: int) -> AsyncIterator[Contestant]:
+    async with hosts.start(folder, "plain", "", workers) as started:
+        yield Contestant(started.run, started.processes)

@@ -1,40 +1,45 @@
-"""A fleet of one `turnkeeper worker`, with its default settings. The driver is only a client."""
+"""A fleet of `turnkeeper worker` processes, with their default settings. The driver is only a client."""
 
-import asyncio
-import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
+
+import psutil
 
 import scripted
 import servers
 from contestants import Contestant
-from turnkeeper import Client, Settings
+from patience import until
+from script import Script
+from turnkeeper import AsyncClient
 
-_MOST_IN_FLIGHT = 1000
-_TIMEOUT_SECONDS = 900
+_ANNOUNCED = "SELECT count(*) FROM turnkeeper_workers WHERE started_at >= %s"
 
 
-@contextmanager
-def enter(folder: Path) -> Iterator[Contestant]:
+@asynccontextmanager
+async def on(
+    fleet: servers.Fleet, workers: int = 1, *arguments: str, source: str = scripted.__file__
+) -> AsyncIterator[Contestant]:
+    async def run(script: Script) -> str:
+        started = await client.start(scripted.NAME, script.prompt, max_turns=script.turns)
+        return await client.result(started.id)
+
+    def all_announced() -> bool:
+        if any(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE for pid in pids.values()):
+            raise RuntimeError("A worker exited as it started.")
+        return fleet.database.query(_ANNOUNCED, since) == [(workers,)]
+
     with ExitStack() as stack:
-        database = stack.enter_context(servers.postgres())
-        redis = stack.enter_context(servers.redis(folder))
-        settings = {"database_url": database.url, "redis_url": redis.url, "home": str(folder)}
-        client = stack.enter_context(Client(Settings(**settings)))
-        client.list()  # Creates the schema, whose empty tables must not count as growth.
+        [(since,)] = fleet.database.query("SELECT now()")
+        pids = {f"worker {n + 1}": stack.enter_context(fleet.worker(source, *arguments)) for n in range(workers)}
+        await until(all_announced, "the workers to start", 120, pause=0.2)
+        async with AsyncClient(fleet.settings) as client:
+            processes = pids | {"postgres": fleet.database.pid, "redis": fleet.redis.pid}
+            yield Contestant(run, processes, fleet.database.growth_from_now)
 
-        environment = os.environ | {f"TURNKEEPER_{name.upper()}": value for name, value in settings.items()}
-        worker = stack.enter_context(servers.program(folder, environment, "turnkeeper", "worker", scripted.__file__))
-        waiters = stack.enter_context(ThreadPoolExecutor(_MOST_IN_FLIGHT))
 
-        def start_and_wait(turns: int) -> str:
-            return client.start(scripted.NAME, str(turns), max_turns=turns).result(_TIMEOUT_SECONDS)
-
-        async def run(turns: int) -> str:
-            return await asyncio.wrap_future(waiters.submit(start_and_wait, turns))
-
-        yield Contestant(
-            run, {"worker": worker, "postgres": database.pid, "redis": redis.pid}, database.growth_from_now()
-        )
+@asynccontextmanager
+async def enter(folder: Path, workers: int) -> AsyncIterator[Contestant]:
+    with servers.fleet(folder) as fleet:
+        async with on(fleet, workers) as contestant:
+            yield contestant

@@ -1,0 +1,87 @@
+"""What waiting runs cost in Redis and in idle CPU. Half wait for an approval, and half for a time.
+
+Some are started and parked in the usual way. The rest are copies of those, made in the database to save an hour.
+Two fleets idle side by side, one with no runs, so CPU is that of each one's processes.
+"""
+
+import asyncio
+import time
+
+import redis
+
+import gated
+import load
+import servers
+from contestants import Contestant, turnkeeper
+from measures import Plan, Trials
+from meter import cpu_seconds
+from patience import until
+from script import Script
+from sizes import Sizes
+
+ROUNDS = 3
+CONTESTANTS = ("turnkeeper",)
+
+_SCRIPT = Script(2)
+_WAITING = "SELECT count(*) FROM turnkeeper_runs WHERE status = 'waiting'"
+_COPY = """
+INSERT INTO {table} SELECT copy.* FROM (SELECT row_to_json(t)::text AS body FROM {table} AS t WHERE {key} = '{run}')
+AS original, copies, json_populate_record(NULL::{table}, replace(original.body, '{run}', copies.id)::json) AS copy
+"""
+
+
+async def trials(plan: Plan) -> Trials:
+    with servers.scratch() as a, servers.scratch() as b, servers.fleet(a) as empty, servers.fleet(b) as full:
+        async with (
+            turnkeeper.on(empty, source=gated.__file__) as none,
+            turnkeeper.on(full, source=gated.__file__) as many,
+        ):
+            for fleet in (empty, full):  # So that both workers have made their connections.
+                await _approve(fleet, fleet.client.start(gated.agent.name, _SCRIPT.prompt).id)
+            copy = await _fill(full, plan.sizes)
+            await asyncio.sleep(2)
+            for _ in range(plan.rounds):
+                idle = await asyncio.gather(*(_idle_ms(each, plan.sizes.idle_seconds) for each in (none, many)))
+                figures = {"runs": full.database.query(_WAITING)[0][0], "idle_ms_none": idle[0], "idle_ms": idle[1]}
+                yield "turnkeeper", figures | _in_redis(full, "") | _in_redis(empty, "_none")
+            await _approve(full, copy)  # Shows that the copies are runs like any other.
+
+
+async def _fill(fleet: servers.Fleet, sizes: Sizes) -> str:
+    """Returns the id of a copy that waits for an approval."""
+    start, database = fleet.client.start, fleet.database
+    for _ in range(sizes.really_waiting // 2):
+        delayed, asking = (start(gated.agent.name, _SCRIPT.prompt, delay=delay) for delay in ("1d", None))
+    await until(lambda: database.query(_WAITING) == [(sizes.really_waiting,)], "the runs to wait", 120, pause=0.25)
+    count = (sizes.waiting - sizes.really_waiting) // 2
+    for run in (delayed, asking):
+        database.query("DROP TABLE IF EXISTS copies")
+        database.query(f"CREATE TABLE copies AS SELECT gen_random_uuid()::text AS id FROM generate_series(1, {count})")
+        for table, key in (("runs", "id"), ("records", "run_id"), ("events", "run_id")):
+            database.query(_COPY.format(table=f"turnkeeper_{table}", key=key, run=run.id))
+    # The server would do both within minutes, and they are a cost of the filling, not of waiting.
+    database.query("VACUUM ANALYZE")
+    database.query("CHECKPOINT")
+    return database.query("SELECT id FROM copies LIMIT 1")[0][0]
+
+
+async def _approve(fleet: servers.Fleet, run: str) -> None:
+    await until(lambda: fleet.client.get(run).status == "waiting", "a run to ask for approval", 60)
+    _SCRIPT.check(fleet.client.approve(run).result(60))
+
+
+async def _idle_ms(contestant: Contestant, seconds: float) -> float:
+    """CPU a second, of the worker and both servers."""
+    before, began = cpu_seconds(contestant.processes), time.monotonic()
+    await asyncio.sleep(seconds)
+    after = cpu_seconds(contestant.processes)
+    return sum(after[name] - before[name] for name in contestant.processes) * 1000 / (time.monotonic() - began)
+
+
+def _in_redis(fleet: servers.Fleet, suffix: str) -> load.Figures:
+    """A message is an entry of a queue, or of the hash of those that a worker holds unacknowledged."""
+    with redis.Redis.from_url(fleet.redis.url) as client:
+        lengths = {b"list": client.llen, b"hash": client.hlen, b"zset": client.zcard, b"stream": client.xlen}
+        keys = list(client.scan_iter())
+        messages = sum(lengths[kind](key) for key in keys if (kind := client.type(key)) in lengths)
+    return {f"keys{suffix}": len(keys), f"messages{suffix}": messages}
