@@ -36,6 +36,9 @@ async def serve(address: str) -> AsyncIterator[Verbs]:
     # Otherwise the sandbox would import these, and build the agent, again for every run.
     restrictions = SandboxRestrictions.default.with_passthrough_modules("contestants", "script", "scripted")
     runner = SandboxedWorkflowRunner(restrictions=restrictions)
+    # One run alone first, or many threads would each build the same schemas, slowly enough to look deadlocked.
+    async with Worker(client, task_queue=(own := uuid.uuid4().hex), workflows=[Scripted], workflow_runner=runner):
+        await client.execute_workflow(Scripted.run, Script(2).prompt, id=own, task_queue=own)
     async with Worker(client, task_queue=_QUEUE, workflows=[Scripted], workflow_runner=runner):
         yield {}
 
