@@ -66,8 +66,12 @@ async def _fill(fleet: servers.Fleet, sizes: Sizes) -> str:
 
 
 async def _approve(fleet: servers.Fleet, run: str) -> None:
-    await until(lambda: fleet.client.get(run).status == "waiting", "a run to ask for approval", 60)
-    _SCRIPT.check(fleet.client.approve(run).result(60))
+    # A request's id comes from its run's, so a copy asks a second time, under an id of its own.
+    for _ in range(2):
+        await until(lambda: fleet.client.get(run).status not in ("queued", "running"), "a run to stop", 60)
+        if fleet.client.get(run).status == "waiting":
+            fleet.client.approve(run)
+    _SCRIPT.check(fleet.client.result(run, 60))
 
 
 async def _idle_ms(contestant: Contestant, seconds: float) -> float:
