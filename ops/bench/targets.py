@@ -153,12 +153,17 @@ def _waiting(results: Results) -> Row:
         figure: (results.ours("waiting", figure), results.ours("waiting", f"{figure}_none"))
         for figure in ("keys", "messages", "idle_ms")
     }
+    # Two idle fleets can differ by a few keys. One for each run that a worker has parked would reach this.
+    few = min(10, results.sizes.really_waiting // 2)
     keys, messages, idle = (f"{number(many)} ({number(none)} with none)" for many, none in pairs.values())
     return Row(
         f"{number(results.ours('waiting', 'runs'))} waiting runs",
         f"Redis keys {keys}, messages {messages}, idle CPU ms a second {idle}",
         [
-            *(_at_most(f"no more {each}", pairs[each][0] - pairs[each][1], 0) for each in ("keys", "messages")),
+            *(
+                _under(f"under {few} more {each}", pairs[each][0] - pairs[each][1], few)
+                for each in ("keys", "messages")
+            ),
             _at_most(f"idle CPU at most {_AS_WITH_NONE} times", _ratio(*pairs["idle_ms"]), _AS_WITH_NONE),
         ],
         [],

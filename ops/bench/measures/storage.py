@@ -27,7 +27,7 @@ async def trials(plan: Plan) -> Trials:
 
 async def _trial(name: str, sizes: Sizes) -> load.Figures:
     # Their turns are so large that a page more or less does not show.
-    sample = sizes.stored_sample // 5 if name in _LONGEST else sizes.stored_sample
+    sample = sizes.stored_sample / 5 if name in _LONGEST else sizes.stored_sample
     figures = {}
     async with contestants.enter(name) as contestant:
         await load.drive(contestant, Script(3))
