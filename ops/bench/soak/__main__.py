@@ -1,0 +1,48 @@
+"""Run agents and jobs under a storm of faults, and check what they did. Exits 1 if a guarantee was broken."""
+
+import argparse
+import json
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[3] / "tests"))  # For the tests' servers and their fork server.
+
+from .checker import violations
+from .figures import figures
+from .mutants import MUTANTS
+from .soaking import soak
+
+
+def count(text):
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.soak", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="chooses the work and the order of the faults")
+    parser.add_argument("--turns", type=count, default=10_000, help="the fewest agents' turns to store")
+    parser.add_argument("--faults", type=count, default=300, help="the fewest faults to deliver")
+    parser.add_argument("--without", choices=MUTANTS, help="remove a safeguard from the workers")
+    parser.add_argument("--folder", type=Path, help="a new folder for the logs (default: a temporary one, kept)")
+    options = parser.parse_args()
+    if options.folder and options.folder.exists():
+        parser.error(f"{options.folder} exists. Name a new folder, so that the logs are of one soak only.")
+    folder = (options.folder or Path(tempfile.mkdtemp(prefix="turnkeeper-soak-"))).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    print(f"The logs are in {folder}", file=sys.stderr)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers and workers are ended too.
+
+    evidence = soak(folder, options.seed, options.turns, options.faults, options.without)
+    evidence.save(folder / "evidence.json")
+    found = violations(evidence)
+    for each in found:
+        print(f"{each.kind}: {each.what}", file=sys.stderr)
+    print(json.dumps(figures(evidence, found), indent=2))
+    return 1 if found else 0
+
+
+sys.exit(main())
