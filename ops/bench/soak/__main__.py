@@ -1,10 +1,11 @@
-"""Run agents and jobs under a storm of faults, and check what they did. Exits 1 if a guarantee was broken."""
+"""Run agents and jobs under a storm of faults, and check what they did. Exits 1 on a violation, or if cut short."""
 
 import argparse
 import json
 import signal
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[3] / "tests"))  # For the tests' servers and their fork server.
@@ -34,15 +35,16 @@ def main():
     folder = (options.folder or Path(tempfile.mkdtemp(prefix="turnkeeper-soak-"))).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     print(f"The logs are in {folder}", file=sys.stderr)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers and workers are ended too.
+    enough = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: enough.set())
 
-    evidence = soak(folder, options.seed, options.turns, options.faults, options.without)
+    evidence = soak(folder, options.seed, options.turns, options.faults, options.without, enough)
     evidence.save(folder / "evidence.json")
     found = violations(evidence)
     for each in found:
         print(f"{each.kind}: {each.what}", file=sys.stderr)
     print(json.dumps(figures(evidence, found), indent=2))
-    return 1 if found else 0
+    return 1 if found or enough.is_set() else 0
 
 
 sys.exit(main())

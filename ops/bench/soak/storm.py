@@ -19,6 +19,9 @@ class Storm:
     def over(self):
         return not (self._deck or self._busy)
 
+    def call_off(self):
+        self._deck.clear()
+
     def advance(self, due):
         """Collect the faults that have ended, and begin more, until `due` have been dealt."""
         for target, (fault, outcome) in list(self._busy.items()):
