@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import subprocess
 import threading
 
 import psutil
@@ -18,6 +19,7 @@ from turnkeeper import Settings
 STEADY = "steady"
 """The worker that gets no signal, so that its memory can be followed from start to end."""
 MORTAL = ("one", "two", "three")
+_DRAIN_SECONDS = 30
 
 
 class Rig:
@@ -36,6 +38,7 @@ class Rig:
             "SOAK_WITHOUT": mutant or "",
             "SOAK_REPOS": json.dumps([repo.url for repo in self.repos]),
             "TURNKEEPER_GRACE_SECONDS": "0.5",
+            "TURNKEEPER_SHUTDOWN_SECONDS": str(_DRAIN_SECONDS),
             "GIT_CONFIG_GLOBAL": os.devnull,
         }
         self.client = self._fleet.client
@@ -68,7 +71,13 @@ class Rig:
         self._await_announcement(name)
 
     def await_exit(self, name, expected):
-        self.log.note("exit", name, worker=self.pid(name), code=self.workers[name].wait(), expected=expected)
+        worker = self.workers[name]
+        try:
+            code = worker.popen.wait(_DRAIN_SECONDS + 30)
+        except subprocess.TimeoutExpired:
+            code = "nothing: it outstayed its time to drain"
+            worker.kill()
+        self.log.note("exit", name, worker=self.pid(name), code=code, expected=expected)
 
     def stop_workers(self):
         for worker in self.workers.values():

@@ -17,7 +17,7 @@ from .storm import Storm
 
 STUCK_SECONDS = 60
 """How long nothing at all may be stored before the runs that are left count as stuck."""
-_AT_ONCE, _AT_LEAST = 32, 4
+_AT_ONCE, _AT_LEAST = 24, 4
 _PROGRESS = """
 SELECT coalesce(sum(turns) FILTER (WHERE kind = 'agent'), 0), coalesce(sum(seq), 0),
     count(*) FILTER (WHERE ended_at IS NULL AND parent_id IS NULL)
