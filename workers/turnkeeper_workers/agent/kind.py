@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,8 @@ from turnkeeper_workers.engine.turn import Turn
 
 _REMEMBERED_BYTES = 16 * 2**20
 """Of JSON. Parsed, it takes a few times as much."""
+_REMEMBERED_SECONDS = 60
+"""A run that has not come back by then has gone to another worker."""
 
 
 class Agents:
@@ -59,13 +62,13 @@ class Memories:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._kept: OrderedDict[str, tuple[Memory, int]] = OrderedDict()
+        self._kept: OrderedDict[str, tuple[Memory, int, float]] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
     def take(self, run_id: str) -> Memory | None:
         with self._lock:
-            memory, size = self._kept.pop(run_id, (None, 0))
+            memory, size, _ = self._kept.pop(run_id, (None, 0, 0))
             self._bytes -= size
         return memory
 
@@ -73,6 +76,9 @@ class Memories:
         size = len(memory.input) + memory.history.size
         with self._lock:
             self._bytes += size - self._kept.pop(run_id, (None, 0))[1]
-            self._kept[run_id] = memory, size
-            while self._bytes > self._limit:
+            self._kept[run_id] = memory, size, (now := time.monotonic())
+            while self._kept and (self._bytes > self._limit or now - self._oldest() > _REMEMBERED_SECONDS):
                 self._bytes -= self._kept.popitem(last=False)[1][1]
+
+    def _oldest(self) -> float:
+        return next(iter(self._kept.values()))[2]

@@ -38,7 +38,7 @@ from turnkeeper_workers.agent.streaming import Draft
 from turnkeeper_workers.agent.supervision import Limits, Supervision
 from turnkeeper_workers.agent.workspace import WorkspaceTools
 from turnkeeper_workers.engine.bridge import Bridge
-from turnkeeper_workers.engine.outcomes import Complete, Continue, Outcome, OverBudget
+from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, Outcome, OverBudget
 from turnkeeper_workers.engine.threads import Threads
 from turnkeeper_workers.engine.turn import Stop, Turn
 
@@ -149,6 +149,8 @@ class AgentTurn:
                 return failures.turn_limit(self._limits.max_turns)
             elif self._turn.run.budgeted and not await self._bridge.errand(self._turn.may_spend):
                 return OverBudget()
+            elif not (self._turn.surely_held or await self._bridge.errand(self._turn.may_go_on)):
+                return Interrupted()
             else:
                 node = await self._ask_model(run, node)
         return None

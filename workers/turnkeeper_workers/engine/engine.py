@@ -73,7 +73,7 @@ class Engine:
             return "superseded"
         except StoreUnavailable:
             return "abandoned"  # Only a shutdown gives up on the database.
-        if successor and self.broker:
+        if successor and self.broker is not None:
             self.broker.publish([successor])
         elif not publish or turn.run.limited or isinstance(outcome, Continue):
             self.wake_dispatcher()

@@ -103,6 +103,10 @@ class Turn:
         """Before an effect, when the turn is not `surely_held`: ask the database, and stop the lease if it says so."""
         self._patiently(lambda: self._leases.check([self.lease]))
 
+    def may_go_on(self) -> bool:
+        self.confirm()
+        return self.lease.stopped is None
+
     def insist(self) -> None:
         """Raise `Superseded` if the run has been taken over."""
         if not self.surely_held:
