@@ -1,7 +1,9 @@
 import contextlib
 import gc
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -29,6 +31,16 @@ hypothesis_settings.load_profile("seeded")
 def pytest_configure(config):
     config.addinivalue_line("markers", "cold: start each program in a new interpreter, and not as a fork")
     config.addinivalue_line("markers", "fresh_database: start with no schema and no home, and not with a copy")
+
+
+def pytest_collection_modifyitems(config, items):
+    """LONG=1 adds the tests in long.txt, and LONG=only runs just those."""
+    lines = (Path(__file__).parent / "long.txt").read_text().splitlines()
+    is_long = re.compile("|".join(line for line in lines if line and not line.startswith("#"))).search
+    if (wanted := os.environ.get("LONG")) != "1":
+        left_out = [item for item in items if bool(is_long(item.nodeid)) != (wanted == "only")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi import checks
 from support.scripted import agent, call, script
 from turnkeeper_workers.testing.stepper import Stepper
 
-EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 5))
+EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 2))
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

@@ -53,6 +53,7 @@ class Mailbox:
         """What calls ask for in the same moment becomes one write."""
         if self._batch is None:
             self._batch = Changes(), asyncio.create_task(self._flush(), context=contextvars.Context())
+            self._batch[1].add_done_callback(lambda done: done.cancelled() or done.exception())  # Its callers may go.
         batch, flushing = self._batch
         batch.records |= changes.records
         for field in ("children", "requests", "closes"):
