@@ -212,3 +212,11 @@ def test_the_checks_of_a_job_that_only_checks_run_again_too(yard, repo):
     }
 
     assert yard.run(plan(repo, jobs=jobs)).error.type == "NotAccepted"
+
+
+def test_a_plan_does_not_bring_back_a_commit_that_was_dropped_from_its_target(yard, repo):
+    repo.commit({"secret": ""})
+    run = yard.run(plan(repo, agent("touch a"), MERGE, accept=[{"approval": "Go?"}]))
+    repo.git("reset", "--hard", repo.first)
+
+    assert ("would bring it back" in yard.finish(run.approve()).reason, repo.head) == (True, repo.first)

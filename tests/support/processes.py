@@ -8,6 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
+from support.waiting import until
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 
@@ -46,6 +50,14 @@ class Process:
         (os.killpg if signal in ("SIGKILL", "SIGSTOP", "SIGCONT") else os.kill)(self.popen.pid, number)
         if signal == "SIGKILL":
             self.wait()
+        elif signal == "SIGSTOP":  # Its other threads run on until the one that takes the signal is scheduled.
+            until(self._stands_still, f"{self.name} to stop")
+
+    def _stands_still(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            threads = (psutil.Process(each.id) for each in psutil.Process(self.popen.pid).threads())
+            return all(each.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) for each in threads)
+        return self.status != "running"
 
     def wait(self):
         return self.popen.wait(60)

@@ -46,6 +46,12 @@ def _combine(run: PlanRun, name: str, mirror: Mirror) -> None:
     old, tip = mirror.fetch(place.into), mirror.fetch(integration)
     if place.landing and branch.has_landed(mirror, old, place.landing):
         _note_landed(run, name, place.landing)
+    known = place.landing.old if place.landing else place.base
+    if not mirror.contains(old, known) and mirror.contains(tip, known):
+        raise branch.Refused(
+            f'In "{name}", {place.into} no longer has {known[:12]}, and the plan\'s work would bring it back. '
+            f"Restore that commit, or rebase {integration.ref} of {integration.url} without it"
+        )
     new = mirror.combine(old, tip, f"Merge {run.plan.name}\n\nTurnkeeper-Plan: {run.id}\n")
     if isinstance(new, Conflict):
         raise branch.Refused(
