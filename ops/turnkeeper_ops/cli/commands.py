@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import typer
-
 from turnkeeper_ops.cli import (
     answering,
     controls,
     flower,
+    options,
     planning,
     reading,
     reviewing,
@@ -17,13 +16,7 @@ from turnkeeper_ops.cli import (
     working,
 )
 
-app = typer.Typer(
-    help="Run AI agents durably on a Celery fleet.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = options.new_app("Run AI agents durably on a Celery fleet.")
 
 for command in (
     working.run,

@@ -20,15 +20,8 @@ from turnkeeper.spool import Spool
 from turnkeeper_ops.cli import options, output
 
 _POLL_SECONDS = 0.25
-Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")]
 
-app = typer.Typer(
-    help="Inside a command, turnkeeper reports a verdict and looks after the command's own children.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = options.new_app("Inside a command, turnkeeper reports a verdict and looks after the command's own children.")
 
 
 class Verdict(StrEnum):
@@ -87,7 +80,7 @@ def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: option
 
 
 @app.command()
-def events(run_id: options.RunId, follow: Follow = False, as_json: options.AsJson = False) -> None:
+def events(run_id: options.RunId, follow: options.Follow = False, as_json: options.AsJson = False) -> None:
     """Print a child's events."""
     seq = 0
     for _ in _rounds(run_id, follow):

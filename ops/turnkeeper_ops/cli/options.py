@@ -43,10 +43,17 @@ OfTenant = Annotated[str | None, typer.Option(help="Only this tenant's runs.")]
 OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.")]
 OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")]
 Parent = Annotated[str | None, typer.Option(metavar="ID", help="Attach the plan to this run, as a child.")]
 Resume = Annotated[str | None, typer.Option(metavar="ID", help="Continue this run instead of starting one.")]
 With = Annotated[list[str] | None, typer.Option("--with", metavar="SOURCE", help="Registered agents that a plan uses.")]
 Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting after this long.")]
+
+
+def new_app(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
 
 
 def parse_json(flag: str, text: str | None) -> Any:

@@ -35,7 +35,7 @@ def check(
 
 def logs(
     run_id: options.RunId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    follow: options.Follow = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the output of a command, or of all the commands below a run."""

@@ -53,7 +53,7 @@ def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: option
 
 def events(
     run_id: options.RunId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    follow: options.Follow = False,
     after: Annotated[int, typer.Option(metavar="SEQ", min=0, help="Only events after this one.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:

@@ -41,12 +41,12 @@ def _inside(mirror: Mirror, tree: str, path: str) -> str | None:
 def _outside(file: File, folder: str) -> str | None:
     path = Path(folder, os.path.expanduser(file.path))  # noqa: PTH111 (an unknown user is a missing file)
     if path.is_file():
-        return _of_a_file(path)
+        return of_a_file(path)
     found = path.rglob("*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return _of_a_list({str(each): _of_a_file(each) for each in found if each.is_file()})
+    return _of_a_list({str(each): of_a_file(each) for each in found if each.is_file()})
 
 
-def _of_a_file(path: Path) -> str:
+def of_a_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from typing import Any
 
@@ -68,8 +67,7 @@ def _artifact(job: Job, artifact: File) -> tuple[dict[str, str] | None, str | No
     found = list(top.glob(artifact.path)) if "*" in artifact.path else [top / artifact.path]
     if len(found) != 1 or not found[0].is_file() or not found[0].resolve().is_relative_to(top):
         return None, f"Its artifact {artifact.path} is not exactly one file inside the workspace."
-    with found[0].open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = inputs.of_a_file(found[0])
     facts = {"path": str(found[0].relative_to(top)), "sha256": sha256}
     if artifact.sha256 not in (None, sha256):
         return facts, f"Its artifact {artifact.path} has the SHA-256 {sha256}, and {artifact.sha256} is pinned."

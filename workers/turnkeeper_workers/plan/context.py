@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import graphlib
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 from turnkeeper.model import RunInfo, Status
-from turnkeeper.plans import addresses
+from turnkeeper.plans import addresses, progress
 from turnkeeper.plans.orders import JobOrder, PlanOrder, Target, integration_of, job_run
 from turnkeeper.plans.schema import File, Job
 from turnkeeper.plans.states import PlanState
@@ -31,7 +30,7 @@ class Parsed:
         """For each job, the repositories of all that it needs, directly or not."""
         plan = self.order.plan
         found: dict[str, set[str]] = {}
-        for name in graphlib.TopologicalSorter({name: job.needs for name, job in plan.jobs.items()}).static_order():
+        for name in progress.in_order(plan):
             needs = plan.jobs[name].needs
             found[name] = {repo for need in needs for repo in (plan.repo_of(plan.jobs[need]), *found[need])}
         return found

@@ -36,7 +36,6 @@ class Seen:
     shipped: int | None = None
     shipped_at: float = -math.inf
     looked_at: float = -math.inf
-    was_supervised: bool = True
     unsupervised_since: float = math.inf
 
 
@@ -74,7 +73,7 @@ class Relay:
             # The moments after an exit are when the run has to be woken, and soon after that it has ended.
             if now - seen.looked_at >= _LOOK_SECONDS or 0 <= now - seen.unsupervised_since < 2 * _BUSY_SECONDS:
                 due.append(run_id)
-                seen.looked_at, seen.was_supervised = now, is_supervised
+                seen.looked_at = now
             if is_supervised and seen.shipped is not None:
                 _attempt(partial(self._attend, run_id, seen))
         if due:
