@@ -39,11 +39,15 @@ def for_a_fork(checkpoint: dict[str, Any]) -> dict[str, Any]:
 def to_ranges(numbers: Iterable[int]) -> list[list[int]]:
     ranges: list[list[int]] = []
     for number in numbers:
-        if ranges and ranges[-1][1] == number:
-            ranges[-1][1] += 1
-        else:
-            ranges.append([number, number + 1])
+        extend_ranges(ranges, number)
     return ranges
+
+
+def extend_ranges(ranges: list[list[int]], number: int) -> None:
+    if ranges and ranges[-1][1] == number:
+        ranges[-1][1] += 1
+    else:
+        ranges.append([number, number + 1])
 
 
 def from_ranges(ranges: list[list[int]]) -> list[int]:

@@ -4,43 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter
 
 from turnkeeper import transcript
-from turnkeeper.encoding import check_depth, digest, dumps, plain
+from turnkeeper.encoding import MAX_DEPTH, check_depth, digest, dumps, plain
+from turnkeeper_workers.agent.watch import Watch
 
 
-@dataclass
-class _Entry:
+class _Entry(NamedTuple):
     number: int
     digest: str
     shared: tuple[str, ...]
     size: int
-    message: ModelMessage
-    fields: list[dict[str, Any]]
-    """The message's and its parts' fields as they were when stored: users' code can change them in place."""
-    stored: transcript.Message | None = None
-    """Set while `message` is the object that a turn made. The next turn must get what JSON makes of it."""
-
-
-def _fields(message: ModelMessage) -> list[dict[str, Any]]:
-    return [vars(message), *map(vars, message.parts)]
-
-
-def _frozen_fields(message: ModelMessage) -> list[dict[str, Any]]:
-    def frozen(name: str, value: Any) -> Any:
-        return _copied(value) if name != "parts" and isinstance(value, dict | list) else value
-
-    return [{name: frozen(name, value) for name, value in fields.items()} for fields in _fields(message)]
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
 def _parse(messages: list[transcript.Message]) -> list[ModelMessage]:
@@ -48,93 +25,128 @@ def _parse(messages: list[transcript.Message]) -> list[ModelMessage]:
 
 
 class History:
-    """It may be kept from one turn to the next; a fresh one loads the same messages."""
+    """It may be kept from one turn to the next; a fresh one loads the same messages.
+
+    A turn that only adds messages does no work in Python for the earlier ones.
+    """
 
     def __init__(self) -> None:
+        self.size = 0
+        self._watch = Watch()
         self._entries: list[_Entry] = []
+        self._digests: list[str] = []
+        self._ranges: list[list[int]] = []
+        self._numbers: dict[str, int] = {}
+        """By digest."""
+        self._shared: set[str] = set()
+        self._unparsed: dict[int, transcript.Message] = {}
+        """The messages that this turn made, by place. The next turn must get what JSON makes of them."""
         self._next_number = 0
         self._pending: tuple[transcript.Message, transcript.Message] | None = None
 
-    @property
-    def size(self) -> int:
-        return sum(entry.size for entry in self._entries)
-
     def load(self, checkpoint: dict[str, Any], read: transcript.Read) -> tuple[list[ModelMessage], ModelMessage | None]:
         """The history, and the request that waits to be sent."""
-        numbers = transcript.from_ranges(checkpoint["history"])
         self._next_number = checkpoint["next_message"]
-        self._fill(numbers, read)
+        request = self._fill(checkpoint, read)
         if self._fingerprint() != checkpoint["fingerprint"]:
             # The database was restored from a backup, and has other messages under these numbers.
-            self._entries = []
-            self._fill(numbers, read)
-        packed = checkpoint.get("request")
-        if packed is None:
-            self._pending = None
-        elif self._pending is None or self._pending[0] != packed:
-            self._pending = packed, transcript.unpack([packed], read)[0]
-        return [entry.message for entry in self._entries], _parse([self._pending[1]])[0] if self._pending else None
+            self._cut(0)
+            request = self._fill(checkpoint, read)
+        return list(self._watch.messages), request
 
     def store(
         self, messages: Sequence[ModelMessage], request: ModelMessage | None, records: dict[str, str]
     ) -> dict[str, Any]:
         """Add what is new to `records`, and return the checkpoint's fields that describe the history."""
-        by_identity = {id(entry.message): entry for entry in self._entries}
-        numbers = {entry.digest: entry.number for entry in self._entries}
-        shared = {name for entry in self._entries for name in entry.shared}
-        if self._pending:
-            shared.update(transcript.references(self._pending[0]).values())
+        numbers, shared = self._numbers, self._shared
+        pending = transcript.references(self._pending[0]).values() if self._pending else ()
 
-        def pack(message: ModelMessage) -> tuple[transcript.Message, transcript.Message, int]:
-            [data] = plain([message], f"A {message.kind} in the history", ModelMessagesTypeAdapter)
+        def pack(message: ModelMessage) -> tuple[transcript.Message, str, transcript.Message, int]:
+            what = f"A {message.kind} in the history"
+            [data] = plain([message], what, ModelMessagesTypeAdapter)
             packed, parts = transcript.pack(data)
-            check_depth(data, f"A {message.kind} in the history", spare=10)
-            records.update({name: text for name, text in parts.items() if name not in shared})
-            return packed, data, sum(map(len, parts.values()))
+            texts = [dumps(packed), *parts.values()]
+            if sum([text.count("[") + text.count("{") for text in texts]) > MAX_DEPTH:
+                check_depth(data, what, spare=10)
+            records.update({name: text for name, text in parts.items() if name not in shared and name not in pending})
+            return packed, texts[0], data, sum(map(len, texts))
 
-        entries = []
-        for message in messages:
-            entry = by_identity.get(id(message))
-            if entry is None or not _same(entry.fields, _fields(message)):
-                packed, data, size = pack(message)
-                text = dumps(packed)
-                if (key := digest(text)) not in numbers:
-                    numbers[key], self._next_number = self._next_number, self._next_number + 1
-                    records[transcript.record_name(numbers[key])] = text
-                names = tuple(transcript.references(packed).values())
-                entry = _Entry(numbers[key], key, names, size + len(text), message, _frozen_fields(message), data)
-            entries.append(entry)
-        self._entries = entries
-        self._pending = pack(request)[:2] if request else None
+        kept = self._watch.unchanged_start(messages)
+        moved = {id(self._watch.messages[place]): place for place in self._watch.unchanged(after=kept)}
+        added: list[tuple[_Entry, ModelMessage, transcript.Message | None]] = []
+        new_numbers: dict[str, int] = {}
+        for message in messages[kept:]:
+            if (place := moved.get(id(message))) is not None:
+                added.append((self._entries[place], message, self._unparsed.get(place)))
+                continue
+            packed, text, data, size = pack(message)
+            if (number := numbers.get(key := digest(text), new_numbers.get(key))) is None:
+                number = new_numbers[key] = self._next_number + len(new_numbers)
+                records[transcript.record_name(number)] = text
+            added.append((_Entry(number, key, tuple(transcript.references(packed).values()), size), message, data))
+        self._pending = pack(request)[::2] if request else None
+        self._next_number += len(new_numbers)
+        self._cut(kept)
+        for each in added:
+            self._add(*each)
         return {
-            "history": transcript.to_ranges(entry.number for entry in entries),
+            "history": [list(each) for each in self._ranges],
             "next_message": self._next_number,
             "fingerprint": self._fingerprint(),
         } | ({"request": self._pending[0]} if self._pending else {})
 
-    def _fill(self, numbers: list[int], read: transcript.Read) -> None:
-        known = {entry.number: entry for entry in self._entries}
-        missing = [number for number in numbers if number not in known]
-        records = read([transcript.record_name(number) for number in missing])
-        texts = [records[transcript.record_name(number)] for number in missing]
-        packed = [json.loads(text) for text in texts]
-        whole = transcript.unpack(packed, read)
-        for number, text, small, data, message in zip(missing, texts, packed, whole, _parse(whole), strict=True):
-            names = tuple(transcript.references(small).values())
-            size = len(dumps(data)) if names else len(text)
-            known[number] = _Entry(number, digest(text), names, size, message, _frozen_fields(message))
-        self._entries = [known[number] for number in numbers]
-        for entry in self._entries:
-            if entry.stored is not None:
-                [entry.message], entry.stored = _parse([entry.stored]), None
-                entry.fields = _frozen_fields(entry.message)
+    def _fill(self, checkpoint: dict[str, Any], read: transcript.Read) -> ModelMessage | None:
+        """Read what is missing, parse what has not been, and return the request."""
+        request = checkpoint.get("request")
+        if request is None or (self._pending and self._pending[0] != request):
+            self._pending = None
+        if checkpoint["history"] != self._ranges or (request and not self._pending):
+            self._catch_up(transcript.from_ranges(checkpoint["history"]), request, read)
+        parsed = _parse([*self._unparsed.values(), *(self._pending[1:] if self._pending else ())])
+        self._watch.replace(dict(zip(self._unparsed, parsed, strict=False)))
+        self._unparsed = {}
+        return parsed[-1] if self._pending else None
+
+    def _catch_up(self, numbers: list[int], request: transcript.Message | None, read: transcript.Read) -> None:
+        places = {entry.number: place for place, entry in enumerate(self._entries)}
+        names = {number: transcript.record_name(number) for number in numbers if number not in places}
+        records = read(names.values())
+        packed = [json.loads(records[name]) for name in names.values()]
+        whole = transcript.unpack([*packed, *([request] if request else [])], read)
+        self._pending = (request, whole[-1]) if request else None
+        found: dict[int, tuple[_Entry, ModelMessage, transcript.Message | None]] = {}
+        for number, small, data, message in zip(names, packed, whole, _parse(whole[: len(names)]), strict=False):
+            text, shared = records[names[number]], tuple(transcript.references(small).values())
+            found[number] = _Entry(number, digest(text), shared, len(dumps(data) if shared else text)), message, None
+        kept = len(self._entries) if list(places) == numbers[: len(self._entries)] else 0
+        for number in numbers[kept:]:
+            if (place := places.get(number)) is not None:
+                found[number] = self._entries[place], self._watch.messages[place], self._unparsed.get(place)
+        self._cut(kept)
+        for number in numbers[kept:]:
+            self._add(*found[number])
+
+    def _add(self, entry: _Entry, message: ModelMessage, unparsed: transcript.Message | None) -> None:
+        if unparsed is not None:
+            self._unparsed[len(self._entries)] = unparsed
+        self._watch.add(message)
+        self._entries.append(entry)
+        self._digests.append(entry.digest)
+        self._numbers[entry.digest] = entry.number
+        self._shared.update(entry.shared)
+        transcript.extend_ranges(self._ranges, entry.number)
+        self.size += entry.size
+
+    def _cut(self, length: int) -> None:
+        if length == len(self._entries):
+            return
+        self._watch.cut(length)
+        del self._entries[length:], self._digests[length:]
+        self._unparsed = {place: data for place, data in self._unparsed.items() if place < length}
+        self._numbers = {entry.digest: entry.number for entry in self._entries}
+        self._shared = {name for entry in self._entries for name in entry.shared}
+        self._ranges = transcript.to_ranges(entry.number for entry in self._entries)
+        self.size = sum(entry.size for entry in self._entries)
 
     def _fingerprint(self) -> str:
-        return digest("".join([entry.digest for entry in self._entries]))[:12]
-
-
-def _same(before: list[dict[str, Any]], now: list[dict[str, Any]]) -> bool:
-    try:
-        return before == now
-    except (TypeError, ValueError):  # Arrays and data frames refuse to be compared.
-        return False
+        return digest("".join(self._digests))[:12]
