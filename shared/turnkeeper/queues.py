@@ -9,6 +9,10 @@ def of_agent(name: str) -> str:
     return _AGENT + name
 
 
+def of_worker(worker_id: str) -> str:
+    return f"turnkeeper.worker.{worker_id}"
+
+
 def of_repo(key: str, *, is_path: bool) -> str:
     return (_PATH if is_path else _URL) + key
 

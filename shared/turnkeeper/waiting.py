@@ -16,6 +16,7 @@ LOOK_AGAIN_SECONDS = 5.0
 """How long a waiter trusts notifications alone. A pooler in transaction mode delivers none."""
 _PAGE = 500
 _NO_RESULT = {Status.FAILED: RunFailed, Status.CANCELLED: RunCancelled, Status.BLOCKED: RunBlocked}
+_OVER = (Status.COMPLETED, *_NO_RESULT)
 
 
 class Wait:
@@ -29,14 +30,16 @@ class Wait:
 
     def look(self) -> RunInfo | None:
         """The run, once the wait is over."""
+        is_last = time.monotonic() >= self._deadline
         try:
             with self._database.connect() as connection:
-                self._seen = runs.get(connection, self.run_id)
+                self._seen = runs.get(connection, self.run_id, explained=is_last)
+                if self._seen.status in _OVER and self._seen.children and not is_last:
+                    self._seen = runs.get(connection, self.run_id)
         except StoreUnavailable:
             if self._seen is None:
                 raise
-        over = self._seen.status in (Status.COMPLETED, *_NO_RESULT) or time.monotonic() >= self._deadline
-        return self._seen if over else None
+        return self._seen if is_last or self._seen.status in _OVER else None
 
     @property
     def patience(self) -> float:

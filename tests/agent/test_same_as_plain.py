@@ -86,7 +86,7 @@ def test_losing_the_turn_after_any_write_changes_nothing(name, embedded_settings
             save(turn, changes)
             if next(writes) == fatal:
                 dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
-                turn.confirm()
+                turn._leases.check([turn.lease])
 
         monkeypatch.setattr(Turn, "save", save_then_lose)
         actual = ALL[name](tmp_path)

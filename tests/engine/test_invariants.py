@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from support.scripted import call, script
-from support.stepping import in_background, take_over
+from support.stepping import around_saves, in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
 from turnkeeper.store import dispatch, turns
@@ -62,18 +62,36 @@ def test_a_turn_that_was_taken_over_writes_nothing_and_starts_no_further_call(cl
 
 
 def test_a_turn_whose_lease_has_gone_stale_asks_the_database_before_a_call(client, stepper, probe, monkeypatch):
-    run, save = client.start("scripted", script([call("a")])), turns.save
+    run = client.start("scripted", script([call("a")]))
     stepper.engine.leases.close()
 
-    def save_then_freeze(*arguments):
-        save(*arguments)
+    def save_then_freeze(*_):
+        yield
         take_over(stepper, run)
         for lease in stepper.engine.leases._held.values():
             lease.renewed_at -= 1000
 
-    monkeypatch.setattr(turns, "save", save_then_freeze)
+    around_saves(monkeypatch, save_then_freeze)
 
     assert (stepper.step(), probe.starts) == ("superseded", {})
+
+
+def test_a_turn_whose_lease_has_gone_stale_asks_the_database_before_a_model_request(
+    client, stepper, probe, monkeypatch
+):
+    run, claim = client.start("scripted", script()), turns.claim
+    stepper.engine.leases.close()
+
+    def claim_then_freeze(*arguments):
+        claimed = claim(*arguments)
+        take_over(stepper, run)
+        for lease in stepper.engine.leases._held.values():
+            lease.renewed_at -= 1000
+        return claimed
+
+    monkeypatch.setattr(turns, "claim", claim_then_freeze)
+
+    assert (stepper.step(), probe.requests) == ("superseded", {})
 
 
 @pytest.mark.parametrize("write", ["claim", "save", "advance_at_once"])

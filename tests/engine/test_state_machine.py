@@ -18,9 +18,9 @@ from hypothesis.stateful import (
 )
 
 from support.scripted import call, model, script
-from support.stepping import make_due
+from support.stepping import around_saves, make_due
 from turnkeeper import WrongStatus
-from turnkeeper.store import dispatch, turns
+from turnkeeper.store import dispatch
 
 NAMES = itertools.count()
 SHAPES = {
@@ -37,18 +37,18 @@ SHAPES = {
 
 @pytest.mark.timeout(400)
 def test_the_invariants_hold(client, stepper, probe, monkeypatch):
-    save, fatal = turns.save, []
+    fatal = []
 
-    def save_or_die(database, claim, number, changes):
+    def save_or_die(turn, _):
         """A crash, as the store sees one: the turn is taken over just before or after one of its writes."""
         moment = fatal.pop(0) if fatal else None
         if moment == "before":
-            dispatch.take_over(database, claim.id, claim.epoch)
-        save(database, claim, number, changes)
+            dispatch.take_over(stepper.database, turn.run.id, turn.run.epoch)
+        yield
         if moment == "after":
-            dispatch.take_over(database, claim.id, claim.epoch)
+            dispatch.take_over(stepper.database, turn.run.id, turn.run.epoch)
 
-    monkeypatch.setattr(turns, "save", save_or_die)
+    around_saves(monkeypatch, save_or_die)
 
     class Fleet(RuleBasedStateMachine):
         def __init__(self):

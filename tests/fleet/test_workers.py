@@ -11,7 +11,9 @@ from support.fleet import LEASE
 from support.processes import free_port
 from support.scripted import agent, call, model, script
 from support.waiting import event_types, until
-from turnkeeper import RunNotFound
+from turnkeeper import RunNotFound, queues
+from turnkeeper.store.columns import now
+from turnkeeper.store.tables import workers
 from turnkeeper_workers import install
 
 WAYS = {
@@ -193,3 +195,28 @@ def test_a_broker_url_meant_for_another_app_is_ignored(fleet):
     fleet.start_worker(CELERY_BROKER_URL=f"redis://127.0.0.1:{free_port()}")
 
     assert fleet.client.start("scripted", script()).result(timeout=60) == "done"
+
+
+def test_a_run_stays_with_a_worker_that_has_room_and_leaves_nothing_in_redis(fleet, probe, redis):
+    pair = [fleet.start_worker(wait=False) for _ in range(2)]
+    for worker in pair:
+        fleet.wait_for(worker)
+    run = fleet.client.start("scripted", script(*[[call(str(number))] for number in range(12)]))
+
+    assert run.result(timeout=60) == "done"
+    assert len({event.data["worker"] for event in run.events() if event.type == "turn.finished"}) == 1
+    assert redis.client.keys("*turnkeeper.worker*") == []
+
+
+def test_a_ticket_in_a_dead_workers_own_queue_is_replaced_and_the_queue_removed(fleet, probe, redis):
+    worker = fleet.start_worker(source="support.faulty", FAULT="before:claim:2")
+    run = fleet.client.start("scripted", script([call("a")]))
+    assert worker.exit_code() == -signal.SIGKILL
+    with fleet.client._database.transaction() as connection:
+        dead = connection.scalar(sa.update(workers).values(expires_at=now(-7200)).returning(workers.c.id))
+    redis.client.lpush(queues.of_worker(dead), "a ticket that it never took")
+
+    other = fleet.start_worker()
+    assert (run.result(timeout=60), probe.starts) == ("done", {"a": 1})
+    other.terminate()
+    assert (other.exit_code(), redis.client.keys("*turnkeeper.worker*")) == (0, [])

@@ -7,6 +7,7 @@ from celery.worker.request import Request
 from support.faults import die_at
 from support.scripted import agent
 from turnkeeper.store import turns
+from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.turn import Turn
 from turnkeeper_workers.worker.broker import CeleryBroker
 
@@ -14,7 +15,7 @@ __all__ = ["agent"]
 
 BOUNDARIES = {
     "claim": (turns, "claim"),
-    "save": (Turn, "save"),
+    "save": (Bridge, "save"),
     "commit": (Turn, "commit"),
     "acknowledge": (Request, "acknowledge"),
 }

@@ -7,10 +7,12 @@ import sqlalchemy as sa
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
+from support.faults import around
 from turnkeeper.store import dispatch, turns
 from turnkeeper.store.columns import now
 from turnkeeper.store.tables import hook_calls, limits, runs
 from turnkeeper.store.transitions import locked
+from turnkeeper_workers.engine.bridge import Bridge
 
 
 @contextmanager
@@ -19,6 +21,12 @@ def in_background(work):
         future = pool.submit(work)
         yield future
         future.result(60)
+
+
+def around_saves(monkeypatch, wrapper):
+    """`wrapper(turn, changes)` is a generator. Each write in the middle of an agent's turn is made where it yields."""
+    context = contextmanager(lambda bridge, changes: wrapper(bridge._turn, changes))
+    monkeypatch.setattr(Bridge, "save", around(Bridge.save, context))
 
 
 def make_due(stepper):

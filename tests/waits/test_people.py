@@ -7,10 +7,9 @@ import pytest
 from pydantic_ai import CallDeferred, Tool
 
 from support.scripted import call, script
-from support.stepping import agent_calling, in_background, make_due
+from support.stepping import agent_calling, around_saves, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import InvalidInput, WrongStatus
-from turnkeeper.store import turns
 
 
 def decisions(run):
@@ -76,14 +75,14 @@ def test_a_request_that_nobody_answers_times_out(client, stepper, probe):
 
 
 def test_an_approval_before_the_run_has_parked_is_not_lost(client, stepper, monkeypatch):
-    run, save = client.start("scripted", script([call("a", "guarded")])), turns.save
+    run = client.start("scripted", script([call("a", "guarded")]))
 
-    def save_then_approve(database, claim, number, changes):
-        save(database, claim, number, changes)
+    def save_then_approve(_, changes):
+        yield
         if changes.requests:
             assert run.approve().status == "running"
 
-    monkeypatch.setattr(turns, "save", save_then_approve)
+    around_saves(monkeypatch, save_then_approve)
     stepper.run()
 
     assert (run.result(0), results(run)) == ("done", ["a ok"])

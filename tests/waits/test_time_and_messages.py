@@ -1,18 +1,20 @@
 """Sleeps, delays, deadlines, messages and conversations."""
 
 import asyncio
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic_ai import Agent
 
+from support.faults import around
 from support.scripted import call, model, script
-from support.stepping import agent_calling, in_background, make_due
+from support.stepping import agent_calling, around_saves, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import InvalidInput, RunFailed, WrongStatus
-from turnkeeper.store import turns
 from turnkeeper.store.transitions import locked
 from turnkeeper_workers import receive, sleep
+from turnkeeper_workers.engine.turn import Turn
 
 
 def heard(probe):
@@ -83,15 +85,16 @@ def test_a_message_steers_a_running_agent_once_at_its_next_turn(client, stepper,
 @pytest.mark.parametrize("moment", ["during the last request", "as the completion is written"])
 def test_a_message_against_completion_is_heard(client, stepper, probe, monkeypatch, moment):
     run, late = client.start("scripted", script()), ["One more thing"]
-    target = "save" if "during" in moment else "writing"
-    original = getattr(turns, target)
 
-    def send_first(database, claim, number, *more):
-        if late and number == (1 if target == "save" else 2):
+    def send_first(*_, **__):
+        if late:
             run.send(late.pop())
-        return original(database, claim, number, *more)
+        yield
 
-    monkeypatch.setattr(turns, target, send_first)
+    if "during" in moment:
+        around_saves(monkeypatch, send_first)
+    else:
+        monkeypatch.setattr(Turn, "commit", around(Turn.commit, contextmanager(send_first)))
     stepper.run()
 
     assert (run.result(0), heard(probe), probe.requests) == ("done", ["One more thing"], {"1": 1, "2": 1})

@@ -124,7 +124,10 @@ def _within(seconds, condition, pause):
 
 def _take_message(rig):
     """Queues are empty most of the time, so this waits in line with the workers."""
-    served = rig.finds("SELECT DISTINCT json_array_elements_text(queues::json) FROM turnkeeper_workers")
+    served = rig.finds(
+        "SELECT json_array_elements_text(queues::json) FROM turnkeeper_workers "
+        "UNION SELECT 'turnkeeper.worker.' || id FROM turnkeeper_workers"
+    )
     taken = rig.redis.client.brpop([f"turnkeeper.agent.{AGENT}", *(queue for (queue,) in served)], timeout=1)
     return taken and (taken[0].decode(), taken[1])
 

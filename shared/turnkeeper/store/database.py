@@ -48,7 +48,7 @@ class Database:
         )
         sa.event.listen(self.engine, "connect", self._configure)
         self._checked = False
-        self._make_locks()
+        self._begin_process()
         _open.add(self)
 
     def __str__(self) -> str:
@@ -103,6 +103,8 @@ class Database:
                     self._checked = True
 
     def close(self) -> None:
+        for part in self.local.values():
+            part.close()
         self.engine.dispose()
 
     def _configure(self, connection: Any, _record: object) -> None:
@@ -115,7 +117,9 @@ class Database:
             connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
             connection.commit()
 
-    def _make_locks(self) -> None:
+    def _begin_process(self) -> None:
+        self.local: dict[type, Any] = {}
+        """Parts that have a thread, by their type. A forked child starts with none."""
         self._checking = threading.Lock()
         # Threads take turns at SQLite, which would make a blocked writer sleep and try again.
         self._turnstile: AbstractContextManager[Any] = threading.RLock() if self.embedded else nullcontext()
@@ -132,9 +136,10 @@ def is_postgresql(connection: sa.Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
-def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that can say ON CONFLICT."""
-    return postgresql.insert(table) if is_postgresql(connection) else sqlite.insert(table)
+def insert(on: sa.Connection | str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can say ON CONFLICT, for a connection or for the name of its dialect."""
+    dialect = on if isinstance(on, str) else on.dialect.name
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
 
 def _url(settings: Settings) -> sa.URL:
@@ -164,7 +169,7 @@ def _in_child() -> None:
     _forking.pop_all()
     for database in list(_open):
         database.engine.dispose(close=False)
-        database._make_locks()
+        database._begin_process()
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_forking.close, after_in_child=_in_child)

@@ -23,6 +23,21 @@ _BATCH = 500
 _NOW = sa.select(now())
 _TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue)
 
+
+def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
+    """A dispatcher waits for no row: it would deadlock with a cancel, which locks a tree in another order."""
+    chosen = sa.select(runs.c.id).where(*conditions).correlate(None)
+    return runs.c.id.in_(chosen.with_for_update(key_share=True, skip_locked=True))
+
+
+def _stamp(condition: Any) -> sa.Executable:
+    return sa.update(runs).where(_unlocked(condition)).values(published_at=now()).returning(*_TICKET)
+
+
+_MARK_PUBLISHED = _stamp(runs.c.id.in_(sa.bindparam("run_ids", expanding=True)) & READY)
+_TIMERS = sa.select(runs.c.id, runs.c.due_at, now().label("now")).where(TIMED).order_by(runs.c.due_at)
+_NEXT_TIMER = _TIMERS.limit(sa.literal_column("1"))
+
 # A skip scan: one probe of the index for each lane, however many runs the lane holds.
 _NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
 _LANES = sa.text(f"""
@@ -80,7 +95,7 @@ def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
 
 def heads(connection: sa.Connection, lane: Lane, limit: int, only: Only | None) -> list[str]:
     """The lane's runs that have been ready for longest."""
-    return list(connection.scalars(_HEADS.where(within(only)), {"lane": lane.id, "limit": limit}))
+    return list(connection.scalars(_HEADS.where(within(only)) if only else _HEADS, {"lane": lane.id, "limit": limit}))
 
 
 def load(connection: sa.Connection) -> list[Load]:
@@ -89,7 +104,8 @@ def load(connection: sa.Connection) -> list[Load]:
 
 
 def mark_published(connection: sa.Connection, run_ids: list[str], subjects: list[str], limited: bool) -> list[Ticket]:
-    tickets = _stamp(connection, runs.c.id.in_(run_ids) & READY, subjects=subjects, limited=limited)
+    rows = connection.execute(_MARK_PUBLISHED, {"run_ids": run_ids, "subjects": subjects, "limited": limited})
+    tickets = map(Ticket._make, rows)
     return sorted(tickets, key=lambda ticket: run_ids.index(ticket.run_id))
 
 
@@ -108,7 +124,7 @@ def unclaimed(connection: sa.Connection, only: Only | None) -> list[tuple[Ticket
 
 def mark_replaced(connection: sa.Connection, run_ids: Collection[str], older_than: float) -> list[Ticket]:
     stale = (runs.c.status == Status.QUEUED) & (runs.c.published_at <= now(-older_than))
-    return _stamp(connection, runs.c.id.in_(run_ids) & stale)
+    return [Ticket(*row) for row in connection.execute(_stamp(runs.c.id.in_(run_ids) & stale))]
 
 
 def hand_back(connection: sa.Connection, ticket: Ticket) -> None:
@@ -142,12 +158,11 @@ def take_over(database: Database, run_id: str, epoch: int) -> bool:
 
 def wake_due(database: Database) -> float | None:
     """Queue the waiting runs whose time has come. Returns the seconds until the next one's."""
-    query = sa.select(runs.c.id, runs.c.due_at, now().label("now")).where(TIMED).order_by(runs.c.due_at)
     with database.connect() as connection:
-        first = connection.execute(query.limit(1)).first()
+        first = connection.execute(_NEXT_TIMER).first()
         if first is None or first.due_at > first.now:
             return _seconds(first.now, first.due_at) if first else None
-        due = connection.scalars(query.where(runs.c.due_at <= now()).limit(_BATCH)).all()
+        due = connection.scalars(_TIMERS.where(runs.c.due_at <= now()).limit(_BATCH)).all()
     for run_id in due:
         with database.transaction() as connection, locked(connection, run_id) as run:
             controls.wake_if_due(run)
@@ -188,17 +203,6 @@ def fail_orphans(database: Database, served: Collection[str], older_than: float,
                 message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
                 run.fence()
                 trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
-
-
-def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
-    """A dispatcher waits for no row: it would deadlock with a cancel, which locks a tree in another order."""
-    chosen = sa.select(runs.c.id).where(*conditions).correlate(None)
-    return runs.c.id.in_(chosen.with_for_update(key_share=True, skip_locked=True))
-
-
-def _stamp(connection: sa.Connection, condition: Any, **columns: Any) -> list[Ticket]:
-    statement = sa.update(runs).where(_unlocked(condition)).values(published_at=now(), **columns)
-    return [Ticket(*row) for row in connection.execute(statement.returning(*_TICKET))]
 
 
 def _seconds(start: datetime, end: datetime) -> float:

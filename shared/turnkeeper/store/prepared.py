@@ -6,8 +6,9 @@ threads. This lets go once. PostgreSQL only.
 
 from __future__ import annotations
 
-from contextlib import closing
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import psycopg
 import sqlalchemy as sa
@@ -15,40 +16,67 @@ from psycopg.pq import ExecStatus
 
 from turnkeeper.store.database import Database
 
-Value = str | int | float | bool | None
+
+class Statement(NamedTuple):
+    name: bytes
+    text: str
 
 
-def first_value(database: Database, name: str, statement: str, *values: Value) -> bytes | None:
-    """The first column of the first row, as text, or None if there is no row."""
-    database.check_schema()
-    texts = [None if value is None else str(value).encode() for value in values]
-    with database.translating_errors():
+class Line:
+    """A connection that is taken when it is first needed, and again once it has broken.
+
+    One that is to be kept for long is `detached` from the pool, so that it keeps nobody else waiting.
+    """
+
+    def __init__(self, database: Database, *, detached: bool = False) -> None:
+        self._database = database
+        self._detached = detached
+        self._pooled: Any = None
+        self._driver: Any = None
+
+    def pairs(self, statement: Statement, *values: str) -> dict[str, str]:
+        """The first two columns of each row, as text."""
+        self._database.check_schema()
+        with self._database.translating_errors(), self._noticing_a_break():
+            if self._pooled is None:
+                self._pooled = self._database.engine.raw_connection()
+                self._driver = self._pooled.driver_connection
+                if self._detached:
+                    self._pooled.detach()
+            result = self._execute(statement, [value.encode() for value in values])
+        return {result.get_value(row, 0).decode(): result.get_value(row, 1).decode() for row in range(result.ntuples)}
+
+    def close(self) -> None:
+        pooled, self._pooled, self._driver = self._pooled, None, None
+        if pooled is not None:
+            pooled.close()
+
+    @contextmanager
+    def _noticing_a_break(self) -> Iterator[None]:
         try:
-            with closing(database.engine.raw_connection()) as pooled:
-                driver: Any = pooled.driver_connection
-                try:
-                    return _execute(driver.pgconn, f"turnkeeper_{name}".encode(), statement, texts, pooled.info)
-                except psycopg.Error as error:
-                    if not driver.closed:
-                        raise
-                    pooled.invalidate()
-                    raise psycopg.OperationalError(str(error)) from None
+            yield
         except psycopg.Error as error:
-            raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None
+            is_broken = self._driver is not None and self._driver.closed
+            if is_broken:
+                self._pooled.invalidate()
+            self.close()  # After a fail-over, it may lead to a server that no longer takes writes.
+            cause = psycopg.OperationalError(str(error)) if is_broken else error
+            raise sa.exc.DBAPIError.instance(None, None, cause, psycopg.Error) from None
+
+    def _execute(self, statement: Statement, texts: list[bytes]) -> Any:
+        connection, known = self._driver.pgconn, self._pooled.info
+        if statement.name in known:
+            with suppress(psycopg.errors.InvalidSqlStatementName):  # psycopg deallocates everything after a rollback.
+                return _checked(connection.exec_prepared(statement.name, texts))
+        with suppress(psycopg.errors.DuplicatePreparedStatement):
+            _checked(connection.prepare(statement.name, statement.text.encode()))
+        known[statement.name] = True
+        return _checked(connection.exec_prepared(statement.name, texts))
 
 
-def _execute(
-    connection: Any, name: bytes, statement: str, texts: list[bytes | None], known: dict[Any, Any]
-) -> bytes | None:
-    if name not in known:
-        _checked(connection.prepare(name, statement.encode()))
-        known[name] = True
-    try:
-        result = _checked(connection.exec_prepared(name, texts))
-    except psycopg.errors.InvalidSqlStatementName:  # psycopg deallocates everything after a rollback.
-        del known[name]
-        return _execute(connection, name, statement, texts, known)
-    return result.get_value(0, 0) if result.ntuples else None
+def pairs(database: Database, statement: Statement, *values: str) -> dict[str, str]:
+    with closing(Line(database)) as line:
+        return line.pairs(statement, *values)
 
 
 def _checked(result: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -53,9 +54,8 @@ def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
         **_times(connection, new),
         **columns,
     }
-    stamps = {name: now() for name in ("created_at", "updated_at", "due_at") if name not in values}
-    statement = insert(connection, runs).values(stamps).on_conflict_do_nothing().returning(*_SHOWN)
-    if (row := connection.execute(statement, values).first()) is None:
+    stamps = tuple(name for name in ("created_at", "updated_at", "due_at") if name not in values)
+    if (row := connection.execute(_creating(connection.dialect.name, stamps), values).first()) is None:
         return _existing(connection, new)
     records.write(connection, new.id, new.records)
     if new.labels:
@@ -70,11 +70,11 @@ def route(run: LockedRun, queue: str, *, pinned: bool) -> None:
     run.set(queue=queue, lane=_lane(queue, run.tenant, run.priority, run.asked_subjects), pinned=pinned)
 
 
-def get(connection: sa.Connection, run_id: str) -> RunInfo:
+def get(connection: sa.Connection, run_id: str, *, explained: bool = True) -> RunInfo:
     rows = connection.execute(_GET, {"run_id": run_id}).all()
     if not rows:
         raise RunNotFound(f"There is no run {run_id}.")
-    return _explained(connection, rows)[0]
+    return _explained(connection, rows)[0] if explained else _info(rows[0])
 
 
 def get_all(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, RunInfo]:
@@ -139,6 +139,11 @@ def progress(connection: sa.Connection, run_id: str) -> tuple[Status, int]:
 
 def watch(connection: sa.Connection, run_id: str) -> None:
     connection.execute(sa.update(runs).where(runs.c.id == run_id, ~runs.c.watched).values(watched=True))
+
+
+@cache
+def _creating(dialect: str, stamps: tuple[str, ...]) -> sa.Executable:
+    return insert(dialect, runs).values(dict.fromkeys(stamps, now())).on_conflict_do_nothing().returning(*_SHOWN)
 
 
 def _lane(queue: str, tenant: str, priority: int, subjects: list[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -14,7 +14,8 @@ from turnkeeper.encoding import dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
-from turnkeeper.store import budgets, notifications, prepared, records, requests, trees
+from turnkeeper.store import budgets, records, requests, trees
+from turnkeeper.store.batches import Batches, Move, Reply
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.events import NewEvent
@@ -92,57 +93,22 @@ _THIS = (runs.c.id == sa.bindparam("run_id")) & (runs.c.epoch == sa.bindparam("a
 _CLAIM = (
     sa.update(runs)
     .where(_THIS, runs.c.status == Status.QUEUED)
-    .values(status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now())
+    .values(
+        status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now(), updated_at=now()
+    )
     .returning(*_CLAIMED)
 )
 _JSON = ("checkpoint", "waiting_for", "usage")
-_PAIRS = ", ".join(f"'{name}', {name}" + "::json" * (name in _JSON) for name in Claim._fields)
-_CLAIM_AT_ONCE = f"""
-UPDATE turnkeeper_runs SET status = 'running', epoch = epoch + 1, worker = $3, published_at = statement_timestamp()
-WHERE id = $1::uuid AND epoch = $2::integer AND status = 'queued'
-RETURNING json_build_object({_PAIRS})
-"""
+_CLAIMED_AS_JSON = ", ".join(f"'{name}', run.{name}" + "::json" * (name in _JSON) for name in Claim._fields)
 _HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
-
-# The usual write of a turn, as one statement: one round trip, and no open transaction for a frozen worker
-# to hold. It changes nothing unless the case is plain; `writing` then takes over and finds out why.
-_WRITE = f"""
-WITH run AS (
-    UPDATE turnkeeper_runs SET
-        writes = $3, seq = seq + json_array_length($4), updated_at = statement_timestamp(),
-        checkpoint = coalesce($5, checkpoint), usage = coalesce($6, usage), turns = coalesce($7::integer, turns),
-        seconds = seconds + $8::float, drafting = coalesce($9::boolean, drafting) {{also}}
-    WHERE id = $1::uuid AND epoch = $2::integer AND status = 'running' AND writes < $3::integer {{only_if}}
-    RETURNING id, seq - json_array_length($4::json) AS last_seq, watched, published_at
-), written AS (
-    INSERT INTO turnkeeper_records (run_id, name, body) SELECT id, key, value FROM run, json_each_text($10::json)
-    ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body
-), logged AS (
-    INSERT INTO turnkeeper_events (run_id, seq, type, at, data)
-    SELECT id, last_seq + place, event ->> 0, statement_timestamp(), event ->> 1
-    FROM run, json_array_elements($4) WITH ORDINALITY AS new (event, place)
-) {{more}}
-SELECT published_at IS NOT NULL, CASE WHEN watched THEN pg_notify('{notifications.RUNS}', id::text) END FROM run
-"""
-_SAVE = _WRITE.format(also="", only_if="", more="")
-_ADVANCE = _WRITE.format(
-    also=""", status = 'queued', step = step + 1, retries = 0, deaths = 0, crashes = 0, waiting_for = '[]',
-        due_at = statement_timestamp(),
-        published_at = CASE WHEN $11 AND NOT limited THEN statement_timestamp() END""",
-    only_if="AND NOT (cancel_requested OR pause_requested)",
-    more=""", dropped AS (
-        DELETE FROM turnkeeper_records
-        WHERE run_id = (SELECT id FROM run) AND name = ANY (ARRAY(SELECT json_array_elements_text($12::json)))
-    )""",
-)
 
 
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     """Take the run, unless the ticket is stale."""
-    if not database.embedded:
-        found = prepared.first_value(database, "claim", _CLAIM_AT_ONCE, ticket.run_id, ticket.epoch, worker)
-        return Claim(**json.loads(found)) if found else None
-    with database.transaction() as connection:
+    move = Move(ticket.run_id, {"epoch": ticket.epoch, "status": Status.RUNNING, "worker": worker})
+    if not database.embedded and (found := _batches(database).make(move)):
+        return Claim(**json.loads(found))
+    with database.one_write() as connection:
         row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
     return Claim(*row) if row else None
 
@@ -188,15 +154,30 @@ def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun
 
 def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
     """Store progress in the middle of a turn."""
-    if changes.drop or _write_at_once(database, _SAVE, claim, number, changes) is None:
+    if _write_at_once(database, claim, number, changes, status=Status.RUNNING) is None:
         with writing(database, claim, number) as run:
             if run:
                 apply(run, claim, changes)
 
 
+def save_soon(database: Database, claim: Claim, number: int, changes: Changes) -> Reply | None:
+    """Begin a plain write without waiting. Unless that is answered with a text, `save` still has to make it."""
+    move = _move(database, claim, number, changes, status=Status.RUNNING)
+    return _batches(database).submit(move) if move and not move.is_large else None
+
+
 def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
     """End the turn and queue the next. Returns whether to publish it, or None if `writing` has to decide."""
-    return _write_at_once(database, _ADVANCE, claim, number, changes, publish, dumps(changes.drop))
+    return _write_at_once(database, claim, number, changes, status=Status.QUEUED, publish=publish)
+
+
+def complete_at_once(database: Database, claim: Claim, number: int, changes: Changes, output: Any) -> bool:
+    """Complete an agent whose end concerns no other run and no hook. False means that `writing` has to."""
+    if claim.kind != "agent" or claim.parent_id or claim.pinned:
+        return False
+    changes = replace(changes, events=[*changes.events, ("run.completed", {})])
+    ending = {"status": Status.COMPLETED, "mail": claim.mail, "output": _text(output)}
+    return _write_at_once(database, claim, number, changes, **ending) is not None
 
 
 def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
@@ -223,16 +204,28 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
         act(run)
 
 
-def _write_at_once(
-    database: Database, statement: str, claim: Claim, number: int, changes: Changes, *more: Any
-) -> bool | None:
+def _write_at_once(database: Database, claim: Claim, number: int, changes: Changes, **given: Any) -> bool | None:
+    move = _move(database, claim, number, changes, **given)
+    reply = _batches(database).make(move) if move else None
+    return None if reply is None else reply == "true"
+
+
+def _move(database: Database, claim: Claim, number: int, changes: Changes, **given: Any) -> Move | None:
+    """None for a write that needs the run's lock."""
     rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
     if database.embedded or rolls_up or changes.children or changes.requests or changes.closes or changes.acts:
         return None
-    events = dumps([(type, dumps(data)) for type, data in changes.events])
-    checkpoint, usage = (None if value is None else dumps(value) for value in (changes.checkpoint, changes.usage))
-    columns = (checkpoint, usage, changes.turns, changes.seconds, changes.drafting)
-    name = "save" if statement is _SAVE else "advance"
-    values = (claim.id, claim.epoch, number, events, *columns, dumps(changes.records), *more)
-    published = prepared.first_value(database, name, statement, *values)
-    return None if published is None else published == b"t"
+    given |= {"epoch": claim.epoch, "number": number, "checkpoint": _text(changes.checkpoint)}
+    given |= {"usage": _text(changes.usage), "turns": changes.turns, "seconds": changes.seconds}
+    return Move(claim.id, given | {"drafting": changes.drafting}, changes.records, changes.events, changes.drop)
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else dumps(value)
+
+
+def _batches(database: Database) -> Batches:
+    batches: Batches = database.local.get(Batches) or database.local.setdefault(
+        Batches, Batches(database, _CLAIMED_AS_JSON)
+    )
+    return batches

@@ -32,8 +32,12 @@ def announce(connection: sa.Connection, worker: Worker, seconds: float) -> None:
 
 
 def leave(connection: sa.Connection, worker_id: str) -> None:
-    """Remove this worker, and those that died over an hour ago."""
-    connection.execute(sa.delete(workers).where((workers.c.id == worker_id) | (workers.c.expires_at < now(-3600))))
+    connection.execute(sa.delete(workers).where(workers.c.id == worker_id))
+
+
+def forget_the_dead(connection: sa.Connection) -> list[str]:
+    """Remove those that died over an hour ago, and return their ids."""
+    return list(connection.scalars(sa.delete(workers).where(workers.c.expires_at < now(-3600)).returning(workers.c.id)))
 
 
 def alive(connection: sa.Connection) -> list[Worker]:

@@ -129,9 +129,7 @@ class Calls:
             return lambda: results.replay(entry["result"])
         if "starts" in entry and (ending := await self._in_doubt(call, ctx)):
             return ending
-        if not self._turn.surely_held:
-            await self._bridge.errand(self._turn.confirm)
-        if self._turn.lease.stopped:
+        if await self._bridge.is_stopped():
             return Interrupted()
 
         call.deadline = time.monotonic() + call.seconds
@@ -175,7 +173,7 @@ class Calls:
         assert self.run
         if call.unsafe:
             call.storing, starts = True, self._journal.get(call.slot).get("starts", 0)
-            await self._bridge.errand(self._turn.save, self._journal.put(call.slot, {"starts": starts + 1}))
+            await self._bridge.save(self._journal.put(call.slot, {"starts": starts + 1}))
             call.storing, call.deadline = False, time.monotonic() + call.seconds
         before, handle = (
             self._journal.copy_state(),
@@ -210,7 +208,7 @@ class Calls:
         changes.closes = moot
         data = {"turn": self.number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
         changes.events.append(("tool.finished", data | {"seconds": round(seconds, 3)}))
-        await self._bridge.errand(self._turn.save, changes)
+        await self._bridge.save(changes)
 
     async def _in_doubt(self, call: Call, ctx: RunContext[Any]) -> Ending | None:
         """Ask an operator about an unsafe call that has no result. None means that it may run once more."""

@@ -31,8 +31,7 @@ from turnkeeper_workers.engine.outcomes import Interrupted, Wait
 
 @dataclass
 class Journaled(WrapperToolset[Any]):
-    calls: Calls
-    decide: Callable[[DeferredToolRequests], Awaitable[DeferredToolResults]]
+    keeping: Turnkeeping
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -41,18 +40,18 @@ class Journaled(WrapperToolset[Any]):
             return self.wrapped.call_tool(name, tool_args, ctx, tool)
 
         # A tool that another calls is covered by the outer call's entry. One that a hook calls has none.
-        if context.current.get() or self.calls.run is None:
+        if context.current.get() or self.keeping.calls.run is None:
             return await work()
         unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
         try:
-            return await self.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+            return await self.keeping.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
         except CallDeferred as deferral:
             if not ctx.tool_call_approved:
                 raise
             # Pydantic AI asks its handlers once a step, and that was for the approval.
             part = ToolCallPart(name, plain(tool_args, "The call's arguments"), ctx.tool_call_id or "")
             deferred = DeferredToolRequests(calls=[part], metadata={part.tool_call_id: deferral.metadata or {}})
-        [result] = (await self.decide(deferred)).calls.values()
+        [result] = (await self.keeping.decide(deferred)).calls.values()
         if isinstance(result, ToolFailed):
             raise result
         return result
@@ -73,7 +72,7 @@ class Turnkeeping(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return Journaled(toolset, self.calls, self._decide)
+        return Journaled(toolset, self)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -105,9 +104,9 @@ class Turnkeeping(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
-        return await self._decide(requests)
+        return await self.decide(requests)
 
-    async def _decide(self, requests: DeferredToolRequests) -> DeferredToolResults:
+    async def decide(self, requests: DeferredToolRequests) -> DeferredToolResults:
         return await approvals.decide(requests, self.calls, self.mailbox, self.answer_timeout)
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:

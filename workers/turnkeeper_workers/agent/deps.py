@@ -18,23 +18,24 @@ from turnkeeper.starts import explain
 from turnkeeper_workers.agent.config import AgentConfig
 
 
-async def open_deps(config: AgentConfig, data: Any, stack: AsyncExitStack) -> Any:
+async def open_deps(config: AgentConfig, data: Any, stack: AsyncExitStack) -> tuple[Any, bool]:
+    """The deps, and whether the stack has to close them."""
     factory = config.deps
     if factory is None:
         shape = config.agent.deps_type
-        return data if shape in (type(None), object) else _validated(shape, data)
+        return data if shape in (type(None), object) else _validated(shape, data), False
     arguments = [_validated(shape, data) for shape in _first_parameter(factory)]
     if inspect.iscoroutinefunction(factory):
-        return await factory(*arguments)
+        return await factory(*arguments), False
     made = await asyncio.to_thread(factory, *arguments)
     # Only what a decorated generator returns is entered: a client that is a context manager too may be shared.
     if isinstance(made, _AsyncGeneratorContextManager):
-        return await stack.enter_async_context(made)
+        return await stack.enter_async_context(made), True
     if isinstance(made, _GeneratorContextManager):
         deps = await asyncio.to_thread(made.__enter__)
         stack.push_async_exit(lambda *error: asyncio.to_thread(made.__exit__, *error))
-        return deps
-    return made
+        return deps, True
+    return made, False
 
 
 @cache

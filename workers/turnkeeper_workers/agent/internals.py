@@ -7,12 +7,14 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Sequen
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_ai import (
+    Agent,
     AgentRun,
     AgentStreamEvent,
     CallToolsNode,
+    FunctionToolset,
     ModelMessage,
     ModelRequest,
     ModelRequestNode,
@@ -24,6 +26,9 @@ from pydantic_ai import (
 from pydantic_ai._compaction_requests import CompactionRequests
 from pydantic_ai._enqueue import CapabilityLoadRecord, PendingMessage, PendingMessageQueue
 from pydantic_ai._output import OutputSubmission
+from pydantic_ai.agent import AbstractAgent, _AgentFunctionToolset
+from pydantic_ai.capabilities import ProcessHistory, ToolSearch
+from pydantic_ai.capabilities._pending_messages import PendingMessageDrainCapability
 from pydantic_ai.messages import CompactionRecord
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
@@ -31,6 +36,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from turnkeeper.encoding import list_adapter, plain, typed
 
+T = TypeVar("T")
 Run = AgentRun[Any, Any]
 Node = Any
 EventHandler = Callable[[RunContext[Any], AsyncIterable[AgentStreamEvent]], Awaitable[None]]
@@ -45,6 +51,7 @@ CARRIED: dict[str, Any] = {
 }
 """Fields of `GraphAgentState` that are stored as they are. `capture` handles the others that matter."""
 _NO_REQUESTS = CompactionRequests()
+_STATELESS = (ToolSearch, PendingMessageDrainCapability, ProcessHistory)
 
 
 def dump(shape: Any, value: Any, what: str = "The agent's state") -> Any:
@@ -133,6 +140,30 @@ async def restore(run: Run, held: dict[str, Any], history: list[ModelMessage], r
     response = load(ModelResponse, held["response"]) if "response" in held else _last_response(history)
     assert response is not None
     return CallToolsNode(response, _answered_calls=tuple(map(tuple, held.get("answered", ()))))
+
+
+def opens_unseen(agent: AbstractAgent[Any, Any], run: Run, ours: type) -> bool:
+    """Whether opening and closing the run calls none of the user's code, and makes or holds nothing for it."""
+    deps = run.ctx.deps
+    capabilities = getattr(deps.root_capability, "capabilities", [deps.root_capability])
+    return (
+        type(agent) is Agent
+        and not (callable(agent._metadata) or callable(agent._validation_context) or agent._concurrency_limiter)
+        and not (deps.instrumentation_settings or deps.model_selector)
+        and all(type(each) in (*_STATELESS, ours) for each in capabilities)
+        and all(type(each) in (FunctionToolset, _AgentFunctionToolset) for each in agent.toolsets)
+    )
+
+
+def has_work_in_flight(run: Run) -> bool:
+    return bool(run.ctx.deps.in_flight._live or run.ctx.deps.in_flight._failures)
+
+
+def reuse(run: Run, user_deps: Any, ours: type[T]) -> T:
+    """Give a run that was kept open its new deps. Returns its capability of this type."""
+    deps = run.ctx.deps
+    deps.user_deps = user_deps
+    return next(each for each in deps.capabilities.values() if isinstance(each, ours))
 
 
 def forgive_retries(held: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.settings import Settings
 from turnkeeper_workers.agent.config import AgentConfig
+from turnkeeper_workers.agent.openings import Opening
 from turnkeeper_workers.agent.sessions import Sessions, opening_toolsets
 from turnkeeper_workers.agent.turn import AgentTurn, Host, Memory
 from turnkeeper_workers.engine.bridge import Bridge
@@ -37,7 +39,8 @@ class Agents:
         remember: bool = True,
         capabilities: Sequence[AbstractCapability[Any]] = (),
     ) -> None:
-        self._host = Host(configs, settings, Sessions(loops.home.loop), loops.threads, capabilities)
+        openings = weakref.WeakSet[Opening]() if remember else None
+        self._host = Host(configs, settings, Sessions(loops.home.loop), loops.threads, capabilities, openings)
         self._loops = loops
         self._memories = Memories(_REMEMBERED_BYTES if remember else 0)
 
@@ -46,15 +49,20 @@ class Agents:
         loop = self._loops.pick()
         if loop is not self._loops.home and opening_toolsets(self._host.agents[turn.run.name].agent):
             loop = self._loops.home  # An open session cannot move.
-        outcome = AgentTurn(turn, self._host, memory, Bridge(loop)).play()
+        outcome = AgentTurn(turn, self._host, memory, Bridge(loop, turn)).play()
         if isinstance(outcome, Continue):
             self._memories.keep(turn.run.id, memory)
         return outcome
 
     def close(self) -> None:
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(self._host.sessions.close(), self._loops.home.loop).result(5)
+            asyncio.run_coroutine_threadsafe(self._close(), self._loops.home.loop).result(5)
         self._loops.close()
+
+    async def _close(self) -> None:
+        here = [each for each in self._host.openings or () if each.task.get_loop() is self._loops.home.loop]
+        await asyncio.gather(*(each.task for each in here if each.close()), return_exceptions=True)
+        await self._host.sessions.close()
 
 
 class Memories:

@@ -87,7 +87,7 @@ class Mailbox:
     async def _flush(self) -> None:
         assert self._batch
         (batch, _), self._batch = self._batch, None
-        await self._bridge.errand(self._turn.save, batch)
+        await self._bridge.save(batch)
         if len(batch.children) < sum(request["kind"] == "child" for request in batch.requests):
             # A child that was started earlier may have ended, which answers the request at once.
             self._answers |= _answers(await self._bridge.errand(self._turn.late_mail))

@@ -63,7 +63,7 @@ class Draft:
             word = None if quiet else _UNFINISHED_WORD.search(self.text, max(self._sent, len(self.text) - 256))
             if events := self._delta(word.start() if word else len(self.text)):
                 with suppress(Superseded):  # The lease has stopped the turn.
-                    await self._bridge.errand(self._turn.save, Changes(events=events, drafting=True))
+                    await self._bridge.save(Changes(events=events, drafting=True))
 
     def _delta(self, end: int) -> list[tuple[str, dict[str, Any]]]:
         text, self._sent = self.text[self._sent : end], end

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from turnkeeper.settings import Settings
 from turnkeeper_workers.agent import failures
 from turnkeeper_workers.agent.calls import GRACE_SECONDS, Calls
 from turnkeeper_workers.agent.config import AgentConfig
+from turnkeeper_workers.agent.openings import Opening
 from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.outcomes import Interrupted, Outcome
 from turnkeeper_workers.engine.threads import Threads
@@ -42,12 +43,13 @@ class Supervision:
         self.halted: Outcome | None = None
         self._turn, self._bridge, self._limits = turn, bridge, limits
         self._task: asyncio.Task[Outcome] | None = None
+        self._rested: asyncio.Future[Outcome] | None = None
         self._started_at = time.monotonic()
         self._halted_at: float | None = None
 
     def run(
         self,
-        advance: Callable[[], Coroutine[Any, Any, Outcome]],
+        begin: Callable[[], Opening],
         calls: Calls,
         threads: Threads,
         wind_up: Callable[[Outcome, list[str]], None],
@@ -56,32 +58,35 @@ class Supervision:
 
         async def supervise() -> Outcome:
             with AbstractAgent.using_thread_executor(threads):
-                task = self._task = asyncio.create_task(advance())
+                opening = begin()
+            task, rested = self._task, self._rested = opening.task, opening.rested
             if self._turn.lease.stopped:
                 self.halt(Interrupted())
             try:
-                await asyncio.wait([task])
+                await asyncio.wait([task, rested], return_when=asyncio.FIRST_COMPLETED)
                 self._halted_at = None
                 abandoned = await calls.settle()
             except asyncio.CancelledError:
                 task.cancel()
                 calls.abandon()
                 raise
-            wind_up(outcome := self._outcome(task, in_tools=calls.run is not None), abandoned)
+            wind_up(
+                outcome := self._outcome(rested if rested.done() else task, in_tools=calls.run is not None), abandoned
+            )
             return outcome
 
         self._turn.lease.on_stop = lambda: self._halt_soon(Interrupted())
         return self._bridge.run(supervise(), lambda: self._give_up(calls))
 
     def halt(self, outcome: Outcome) -> None:
-        if self._task and not self._task.done() and self.halted is None:
+        if self._task and self._rested and not (self._task.done() or self._rested.done()) and self.halted is None:
             self.halted, self._halted_at = outcome, time.monotonic()
             self._task.cancel()
 
     def _halt_soon(self, outcome: Outcome) -> None:
         self._bridge.loop.loop.call_soon_threadsafe(self.halt, outcome)
 
-    def _outcome(self, task: asyncio.Task[Outcome], in_tools: bool) -> Outcome:
+    def _outcome(self, task: asyncio.Future[Outcome], in_tools: bool) -> Outcome:
         try:
             return task.result()
         except BaseException as error:

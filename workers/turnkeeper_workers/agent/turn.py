@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ from turnkeeper_workers.agent.deps import open_deps
 from turnkeeper_workers.agent.history import History
 from turnkeeper_workers.agent.journal import Journal
 from turnkeeper_workers.agent.mailbox import Mailbox
+from turnkeeper_workers.agent.openings import Opening
 from turnkeeper_workers.agent.progress import Progress
 from turnkeeper_workers.agent.scope import Surroundings
 from turnkeeper_workers.agent.sessions import Sessions
@@ -45,10 +47,11 @@ from turnkeeper_workers.engine.turn import Stop, Turn
 
 @dataclass
 class Memory:
-    """What a worker may keep of a run between its turns. It only saves reading and parsing."""
+    """What a worker may keep of a run between its turns. It only saves reading, parsing and setting up."""
 
     input: str
     history: History = field(default_factory=History)
+    opening: Opening | None = None
 
 
 @dataclass
@@ -60,11 +63,13 @@ class Host:
     sessions: Sessions
     threads: Threads
     capabilities: Sequence[AbstractCapability[Any]]
+    openings: weakref.WeakSet[Opening] | None
+    """None if no run is to be kept open."""
 
 
 class AgentTurn:
     def __init__(self, turn: Turn, host: Host, memory: Memory, bridge: Bridge) -> None:
-        self._turn, self._host, self._bridge = turn, host, bridge
+        self._turn, self._host, self._memory, self._bridge = turn, host, memory, bridge
         self._config = host.agents[turn.run.name]
         self._input: dict[str, Any] = json.loads(memory.input)
         self._limits = Limits.of(self._input, self._config, host.settings)
@@ -84,9 +89,10 @@ class AgentTurn:
         self._calls = Calls(around, bridge, self._limits.tool_timeout, self._supervision.halt)
         self._run: internals.Run | None = None
         self._draft: Draft | None = None
+        self._may_stay_open = False
 
     def play(self) -> Outcome:
-        return self._supervision.run(self._advance, self._calls, self._host.threads, self._wind_up)
+        return self._supervision.run(self._begin, self._calls, self._host.threads, self._wind_up)
 
     def _wind_up(self, outcome: Outcome, abandoned: list[str]) -> None:
         progress = self._progress
@@ -97,14 +103,34 @@ class AgentTurn:
             progress.note_usage(self._run.usage)
         self._turn.changes = progress.take()
 
-    async def _advance(self) -> Outcome:
+    def _begin(self) -> Opening:
+        opening = self._memory.opening
+        if not (opening and opening.resume(self, self._turn.run.checkpoint)):
+            opening = self._memory.opening = Opening(self)
+            if self._host.openings is not None:
+                self._host.openings.add(opening)
+        return opening
+
+    async def open(self, stack: AsyncExitStack, run: internals.Run | None) -> internals.Run:
         agent = self._config.agent
         await self._host.sessions.hold(agent)
-        async with AsyncExitStack() as stack:
-            deps = await open_deps(self._config, self._input.get("deps"), stack)
-            run = self._run = await stack.enter_async_context(agent.iter(deps=deps, **self._arguments()))
-            if run.result is None and (outcome := await self._walk(run)):
-                return outcome
+        deps, have_to_close = await open_deps(self._config, self._input.get("deps"), stack)
+        if run is None:
+            run = await stack.enter_async_context(agent.iter(deps=deps, **self._arguments()))
+            self._may_stay_open = not self._input.get("workspace") and internals.opens_unseen(agent, run, Turnkeeping)
+        else:
+            turnkeeping = internals.reuse(run, deps, Turnkeeping)
+            turnkeeping.calls, turnkeeping.mailbox = self._calls, self._mailbox
+            self._may_stay_open = True
+        self._may_stay_open &= self._host.openings is not None and not have_to_close
+        self._run = run
+        return run
+
+    def kept_checkpoint(self, run: internals.Run) -> dict[str, Any] | None:
+        is_calm = not (self._supervision.halted or self._calls.active or internals.has_work_in_flight(run))
+        return self._progress.checkpoint if self._may_stay_open and is_calm else None
+
+    def conclude(self, run: internals.Run) -> Outcome:
         if halted := self._supervision.halted:  # A hook of the user's has turned the halt into a result.
             return halted
         assert run.result is not None
@@ -134,7 +160,7 @@ class AgentTurn:
             "capabilities": [*self._host.capabilities, turnkeeping],
         }
 
-    async def _walk(self, run: internals.Run) -> Outcome | None:
+    async def walk(self, run: internals.Run) -> Outcome | None:
         """Go from the stored node to the next model request after this turn's. None means that the run has ended."""
         progress, node = self._progress, await self._first_node(run)
         while not isinstance(node, End):
@@ -149,7 +175,7 @@ class AgentTurn:
                 return failures.turn_limit(self._limits.max_turns)
             elif self._turn.run.budgeted and not await self._bridge.errand(self._turn.may_spend):
                 return OverBudget()
-            elif not (self._turn.surely_held or await self._bridge.errand(self._turn.may_go_on)):
+            elif await self._bridge.is_stopped():
                 return Interrupted()
             else:
                 node = await self._ask_model(run, node)
@@ -184,4 +210,4 @@ class AgentTurn:
     async def _store_response(self, run: internals.Run, node: CallToolsNode[Any, Any]) -> None:
         self._calls.begin(run, node.model_response, self._progress.turns)
         if self._progress.changes.checkpoint is not None:
-            await self._bridge.errand(self._turn.save, self._progress.take())
+            await self._bridge.save(self._progress.take())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import queue
+import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 from turnkeeper_workers.engine.loops import Loop
 from turnkeeper_workers.engine.outcomes import Outcome
 from turnkeeper_workers.engine.threads import Job, perform
+from turnkeeper_workers.engine.turn import Changes, Turn, is_stored
 
 T = TypeVar("T")
 
@@ -21,22 +23,43 @@ _LOOK_SECONDS = 1.0
 
 
 class Bridge:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, turn: Turn) -> None:
         self.loop = loop
         self.quiet_since = time.monotonic()
         """When the last errand was done."""
+        self._turn = turn
         self._given_up = False
+        self._sending = threading.Lock()
         self._errands: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._last: Future[Any] | None = None
 
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
         """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
         if self._given_up:
             raise asyncio.CancelledError
         future: Future[T] = Future()
+        self._last = future
         self._errands.put((future, partial(work, *args)))
-        waiter = asyncio.wrap_future(future)
-        waiter.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(waiter)
+        await self.loop.until_done(future)
+        return future.result()
+
+    async def save(self, changes: Changes) -> None:
+        """An errand like any other, but that a plain write does without the turn's thread."""
+        with self._sending:
+            is_idle = not self._given_up and (self._last is None or self._last.done())
+            reply = self._turn.save_soon(changes) if is_idle else None
+        if reply is None:
+            await self.errand(self._turn.save, changes)
+            return
+        self._last = reply
+        await self.loop.until_done(reply)
+        self.quiet_since = time.monotonic()
+        if not is_stored(reply):
+            await self.errand(self._turn.finish_saving)
+
+    async def is_stopped(self) -> bool:
+        """Ask before an effect."""
+        return not self._turn.surely_held and await self.errand(self._turn.stopped) is not None
 
     def run(self, play: Coroutine[Any, Any, Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
         """`give_up` is asked after each quiet second, for when the coroutine cannot end by itself."""
@@ -50,6 +73,7 @@ class Bridge:
                 self.quiet_since = time.monotonic()
                 continue
             if outcome := give_up():
-                self._given_up = True
+                with self._sending:
+                    self._given_up = True
                 played.cancel()
                 return outcome

@@ -233,8 +233,15 @@ class Dispatcher:
                     self._closed.wait(_REST_SECONDS)  # Lets the wake-ups of a backlog gather into one pass.
                 self._woken.wait(min(SCAN_SECONDS if quiet is None else quiet, scan_at - time.monotonic()))
         listener.close()
-        with suppress(TurnkeeperError), self.database.one_write() as connection:
+        with suppress(TurnkeeperError):
+            self.leave()
+
+    def leave(self) -> None:
+        with self.database.transaction() as connection:
             workers.leave(connection, self.me.id)
+            dead = workers.forget_the_dead(connection)
+        for worker_id in (self.me.id, *dead):
+            self.broker.drop(queues.of_worker(worker_id))
 
     @staticmethod
     def _attempt(job: Callable[[], float | None]) -> float | None:

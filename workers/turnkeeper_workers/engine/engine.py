@@ -36,6 +36,9 @@ class Broker(Protocol):
     def call_hook(self, call: HookCall) -> None:
         """Send the hook's task, linked to one that settles the call when it has succeeded."""
 
+    def drop(self, queue: str) -> None:
+        """Remove a queue's messages, if the broker can be reached."""
+
     def size(self, queue: str) -> int | None:
         """How many messages wait in a queue, or None if the broker is away."""
 
@@ -52,6 +55,8 @@ class Engine:
     """None in a process whose messages no consumer would get."""
     wake_dispatcher: Callable[[], None]
     tally: Tally = field(default_factory=Tally)
+    route: Callable[[Ticket], Ticket] = lambda ticket: ticket
+    """Says where a turn sends its own successor."""
     spans: Spans | None = None
     """None while tracing is off."""
 
@@ -74,7 +79,7 @@ class Engine:
         except StoreUnavailable:
             return "abandoned"  # Only a shutdown gives up on the database.
         if successor and self.broker is not None:
-            self.broker.publish([successor])
+            self.broker.publish([self.route(successor)])
         elif not publish or turn.run.limited or isinstance(outcome, Continue):
             self.wake_dispatcher()
         return type(outcome).__name__.lower() if outcome else "isolated"

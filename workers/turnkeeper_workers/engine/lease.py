@@ -12,7 +12,7 @@ from enum import Enum, auto
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import turns
 from turnkeeper.store.database import Database
-from turnkeeper_workers.engine.locks import Lock, Locks, LocksUnavailable, TurnId
+from turnkeeper_workers.engine.locks import Kept, Locks, LocksUnavailable, TurnId
 from turnkeeper_workers.engine.patience import warn
 from turnkeeper_workers.engine.pulse import Pulse
 
@@ -30,9 +30,10 @@ class Stop(Enum):
 class Lease:
     """One turn's hold on a run. It is lost only when the epoch moves: a lock that vanishes is taken again."""
 
-    def __init__(self, turn: TurnId, lock: Lock | None) -> None:
+    def __init__(self, turn: TurnId, *, locked_by_parent: bool) -> None:
         self.turn = turn
-        self.lock = lock
+        self.locked_by_parent = locked_by_parent
+        self.was_locked = False
         self.taken_at = self.renewed_at = time.monotonic()
         self.claimed = False
         self.stopped: Stop | None = None
@@ -45,7 +46,14 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, database: Database, locks: Locks, pulse: Pulse) -> None:
+    """The claim is what excludes others. A lock shows that a turn is alive, so a short turn never takes its own.
+
+    Processes that share a worker's id `lock_first`, or a claim whose reply was lost could be taken for a sibling's.
+    """
+
+    def __init__(self, database: Database, locks: Locks, pulse: Pulse, *, lock_first: bool = False) -> None:
+        self._lock_first = lock_first or not locks.suspect_after
+        self._is_cut_off = False
         self._database = database
         self._locks = locks
         self._pulse = pulse
@@ -71,31 +79,38 @@ class Leases:
 
     @contextmanager
     def hold(self, turn: TurnId, *, locked_by_parent: bool = False) -> Iterator[Lease | None]:
-        """Gives None if someone else has the lock, or Redis is away. The dispatcher then replaces the ticket."""
-        lease = Lease(turn, None if locked_by_parent else self._locks.lock(turn))
+        """Gives None if someone else has the lock, or Redis is known to be away. The ticket is then replaced."""
+        lease = Lease(turn, locked_by_parent=locked_by_parent)
         if self._held.setdefault(turn, lease) is not lease:
             yield None
             return
-        acquired = False
         try:
-            acquired = self._acquire(lease)
-            yield lease if acquired else None
+            needs_lock = not locked_by_parent and (self._lock_first or self._is_cut_off)
+            yield lease if not needs_lock or self._acquire(lease) else None
         finally:
-            del self._held[turn]
-            if acquired and lease.lock:
+            if lease.was_locked:
                 # A lock is named for its epoch. Once that is claimed, nobody waits for it, and it may just expire.
-                lease.lock.release(urgent=not lease.claimed)
+                self._locks.release(turn, urgent=not lease.claimed)
+            del self._held[turn]
 
     def renew_once(self) -> None:
-        for lease in list(self._held.values()):
-            started = time.monotonic()
-            if lease.lock is None or lease.stopped is Stop.LOST or started - lease.renewed_at < self._seconds / 4:
-                continue
-            if lease.lock.renew():
+        started = time.monotonic()
+        leases = [
+            lease
+            for lease in list(self._held.values())
+            if not lease.locked_by_parent
+            and lease.stopped is not Stop.LOST
+            and started - lease.renewed_at >= self._seconds / 4
+        ]
+        if not leases:
+            return
+        with self._reaching_locks():
+            kept = self._locks.keep([lease.turn for lease in leases])
+        for lease, how in zip(leases, kept, strict=True):
+            # If the lock had vanished or comes late, a take-over may be on its way, and only the next renewal counts.
+            if how is Kept.EXTENDED or (how is Kept.TAKEN and not lease.was_locked and self.is_fresh(lease)):
                 lease.renewed_at = started
-            elif lease.turn in self._held:
-                # A take-over may already be on its way, so `renewed_at` waits for the next renewal.
-                lease.lock.acquire()
+            lease.was_locked |= how is Kept.TAKEN
 
     def check_once(self) -> None:
         """Stop the turns that were taken over or cancelled, and all of them once a shutdown is overdue."""
@@ -121,10 +136,21 @@ class Leases:
 
     def _acquire(self, lease: Lease) -> bool:
         try:
-            return lease.lock is None or lease.lock.acquire()
+            with self._reaching_locks():
+                lease.was_locked = self._locks.acquire(lease.turn)
         except LocksUnavailable as error:
             warn("Cannot take a lease", error)
-            return False
+        return lease.was_locked
+
+    @contextmanager
+    def _reaching_locks(self) -> Iterator[None]:
+        """A worker that cannot keep leases must start no turns, or each long one would be taken over."""
+        try:
+            yield
+        except LocksUnavailable:
+            self._is_cut_off = True
+            raise
+        self._is_cut_off = False
 
     def _repeat(self, job: Callable[[], None]) -> None:
         while not self._closed.wait(self._tick):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -25,20 +27,25 @@ class LocksUnavailable(Exception):
     """Redis cannot be reached just now."""
 
 
-class Lock(Protocol):
-    def renew(self) -> bool:
-        """Extend the lock. False means that it had vanished."""
-
-    def acquire(self) -> bool: ...
-
-    def release(self, urgent: bool = True) -> None: ...
+class Kept(IntEnum):
+    REFUSED = 0
+    EXTENDED = 1
+    TAKEN = 2
 
 
 class Locks(Protocol):
-    suspect_after: float
-    """A turn younger than this cannot have lost its lock."""
+    """A process's locks. It tells its own turns apart by itself."""
 
-    def lock(self, turn: TurnId) -> Lock: ...
+    suspect_after: float
+    """A turn younger than this is not taken over, so it needs no lock yet."""
+
+    def acquire(self, turn: TurnId) -> bool: ...
+
+    def keep(self, turns: Sequence[TurnId]) -> list[Kept]:
+        """Extend these locks, and take those that nobody has."""
+
+    def release(self, turn: TurnId, *, urgent: bool) -> None:
+        """One that is not urgent may be left to expire."""
 
     def abandoned(self, turns: Sequence[TurnId]) -> list[TurnId]:
         """The turns whose holders are gone for certain."""
@@ -62,27 +69,6 @@ def _reaching_redis() -> Iterator[None]:
         raise LocksUnavailable(f"Redis is unavailable: {error}") from None
 
 
-class RedisLock:
-    def __init__(self, lock: redis.lock.Lock) -> None:
-        self._lock = lock
-
-    def acquire(self) -> bool:
-        with _reaching_redis():
-            return bool(self._lock.acquire())
-
-    def renew(self) -> bool:
-        try:
-            with _reaching_redis():
-                return bool(self._lock.reacquire())
-        except LockError:
-            return False
-
-    def release(self, urgent: bool = True) -> None:
-        if urgent:
-            with suppress(LockError, LocksUnavailable), _reaching_redis():
-                self._lock.release()
-
-
 class RedisLocks:
     # The age of a key that nothing deletes is the time since Redis was last wiped.
     _MEMORY = """
@@ -90,6 +76,17 @@ class RedisLocks:
         now = now[1] + now[2] / 1e6
         redis.call('SET', KEYS[1], now, 'NX')
         return tostring(now - redis.call('GET', KEYS[1]))
+    """
+
+    # One round trip for all, since a busy process would be too slow to renew a thousand locks one by one.
+    _KEEP = """
+        local kept = {}
+        for place, key in ipairs(KEYS) do
+            local holder = redis.call('GET', key)
+            kept[place] = holder == ARGV[1] and 1 or holder and 0 or 2
+            if kept[place] > 0 then redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end
+        end
+        return kept
     """
 
     def __init__(self, url: str, seconds: float) -> None:
@@ -107,10 +104,21 @@ class RedisLocks:
             raise InvalidInput("TURNKEEPER_REDIS_URL is not a URL. Its form is redis://:password@host:6379/0") from None
         self.redis = redis.Redis(connection_pool=pool)
         self._seconds = seconds
+        self._token = secrets.token_hex(8)
         self._unreachable_at = float("-inf")
 
-    def lock(self, turn: TurnId) -> Lock:
-        return RedisLock(self.redis.lock(self._key(turn), timeout=self._seconds, blocking=False, thread_local=False))
+    def acquire(self, turn: TurnId) -> bool:
+        return self.keep([turn]) != [Kept.REFUSED]
+
+    def keep(self, turns: Sequence[TurnId]) -> list[Kept]:
+        keys = [*map(self._key, turns)]
+        with _reaching_redis():
+            return [*map(Kept, self.redis.eval(self._KEEP, len(keys), *keys, self._token, round(self._seconds * 1000)))]
+
+    def release(self, turn: TurnId, *, urgent: bool) -> None:
+        if urgent:
+            with suppress(LockError, LocksUnavailable), _reaching_redis():
+                self.redis.lock(self._key(turn)).do_release(self._token)
 
     def abandoned(self, turns: Sequence[TurnId]) -> list[TurnId]:
         try:
@@ -136,42 +144,37 @@ class RedisLocks:
         return f"turnkeeper:lease:{turn[0]}:{turn[1]}"
 
 
-class FileLock:
-    """The kernel releases it when its process dies, so it needs no renewal."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._lock = filelock.FileLock(path, blocking=False, thread_local=False)
-
-    def acquire(self) -> bool:
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            return False
-        return True
-
-    def renew(self) -> bool:
-        return True
-
-    def release(self, urgent: bool = True) -> None:
-        self._path.unlink(missing_ok=True)
-        self._lock.release()
-
-
 class FileLocks:
+    """The kernel releases one when its process dies, so it needs no renewal."""
+
     suspect_after = 0.0
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._held: dict[TurnId, filelock.BaseFileLock] = {}
         folder.mkdir(exist_ok=True)
 
-    def lock(self, turn: TurnId) -> Lock:
-        return FileLock(self._folder / f"{turn[0]}.{turn[1]}")
+    def acquire(self, turn: TurnId) -> bool:
+        lock = filelock.FileLock(self._folder / f"{turn[0]}.{turn[1]}", blocking=False, thread_local=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            return False
+        self._held[turn] = lock
+        return True
+
+    def keep(self, turns: Sequence[TurnId]) -> list[Kept]:
+        return [Kept.EXTENDED for _ in turns]
+
+    def release(self, turn: TurnId, *, urgent: bool) -> None:
+        lock = self._held.pop(turn)
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
 
     def abandoned(self, turns: Sequence[TurnId]) -> list[TurnId]:
         free = []
         for turn in turns:
-            if (lock := self.lock(turn)).acquire():
-                lock.release()
+            if self.acquire(turn):
+                self.release(turn, urgent=True)
                 free.append(turn)
         return free

@@ -9,6 +9,8 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,11 +58,32 @@ class Loop:
         self.loop.set_task_factory(branches.create_task)
         self.labels: weakref.WeakKeyDictionary[asyncio.Task[Any], Label] = weakref.WeakKeyDictionary()
         self.blockage: Blockage | None = None
+        self._ended: deque[asyncio.Future[None]] = deque()
+        self._is_woken = False
         self._answered = True
         self._suspect: asyncio.Task[Any] | None = None
         self._ticks = 0
         self._thread = threading.Thread(target=self._run, name="turnkeeper-loop", daemon=True)
         self._thread.start()
+
+    def until_done(self, future: Future[Any]) -> asyncio.Future[None]:
+        """Unlike `wrap_future`, it passes no cancellation on, and futures that end together wake the loop once."""
+        waiter = self.loop.create_future()
+
+        def end(_: object) -> None:
+            self._ended.append(waiter)
+            if not self._is_woken:
+                self._is_woken = True
+                self.loop.call_soon_threadsafe(self._release_waiters)
+
+        future.add_done_callback(end)
+        return waiter
+
+    def _release_waiters(self) -> None:
+        self._is_woken = False
+        while self._ended:
+            if not (waiter := self._ended.popleft()).done():
+                waiter.set_result(None)
 
     def watch_once(self) -> None:
         """A busy loop is late too. A blocked one is late and still in the same task."""

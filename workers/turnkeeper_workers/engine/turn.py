@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from turnkeeper.model import Status
 from turnkeeper.store import acts, budgets, inbox, records, trees, turns
+from turnkeeper.store.batches import Reply, is_stored
 from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import OCCASIONS
 from turnkeeper.store.inbox import Mail
@@ -15,11 +16,11 @@ from turnkeeper.store.transitions import LockedRun
 from turnkeeper.store.turns import Changes, Claim, Stopping, Superseded, Ticket
 from turnkeeper_workers.engine import endings
 from turnkeeper_workers.engine.lease import Lease, Leases, Stop
-from turnkeeper_workers.engine.outcomes import Continue, Interrupted, Outcome
+from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, Outcome
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 
-__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts"]
+__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts", "is_stored"]
 
 T = TypeVar("T")
 
@@ -48,9 +49,10 @@ class Turn:
         self._writes = run.writes
         self._children = run.children
         self._began = time.monotonic()
+        self._ahead: tuple[Reply, int, Changes] | None = None
 
     def read(self, names: Collection[str]) -> dict[str, str]:
-        return self.consult(records.read, self.run.id, names) if names else {}
+        return self._patiently(lambda: records.read_at_once(self._database, self.run.id, names)) if names else {}
 
     def read_prefix(self, prefix: str) -> dict[str, str]:
         return self.consult(records.read_prefix, self.run.id, prefix)
@@ -80,6 +82,7 @@ class Turn:
             with turns.owning(self._database, self.run) as run:
                 return action(run)
 
+        self.finish_saving()
         return self._owning(attempt)
 
     def consult(self, read: Callable[..., T], *args: Any) -> T:
@@ -95,24 +98,33 @@ class Turn:
         """Store progress now. Raises `Superseded` if the run was taken over."""
         self._write(lambda number: turns.save(self._database, self.run, number, changes))
 
+    def save_soon(self, changes: Changes) -> Reply | None:
+        """Begin to store progress, from another thread while this one is idle. None means that `save` has to.
+
+        Unless the reply says that it `is_stored`, the next write makes it first, or else `finish_saving` does.
+        """
+        if self._ahead and not is_stored(self._ahead[0]):
+            return None
+        if reply := turns.save_soon(self._database, self.run, self._writes + 1, changes):
+            self._writes += 1
+            self._ahead = reply, self._writes, changes
+        return reply
+
+    def finish_saving(self) -> None:
+        if self._ahead:
+            (reply, number, changes), self._ahead = self._ahead, None
+            if reply.exception() or not is_stored(reply):
+                self._owning(lambda: turns.save(self._database, self.run, number, changes))
+
     @property
     def surely_held(self) -> bool:
         return self.lease.stopped is None and self._leases.is_fresh(self.lease)
 
-    def confirm(self) -> None:
-        """Before an effect, when the turn is not `surely_held`: ask the database, and stop the lease if it says so."""
-        self._patiently(lambda: self._leases.check([self.lease]))
-
-    def may_go_on(self) -> bool:
-        self.confirm()
-        return self.lease.stopped is None
-
-    def insist(self) -> None:
-        """Raise `Superseded` if the run has been taken over."""
+    def stopped(self) -> Stop | None:
+        """Ask before an effect. Unless the turn is `surely_held`, this asks the database."""
         if not self.surely_held:
-            self.confirm()
-        if self.lease.stopped is Stop.LOST:
-            raise Superseded
+            self._patiently(lambda: self._leases.check([self.lease]))
+        return self.lease.stopped
 
     def catch_up(self) -> None:
         """Go on from the writes that a subprocess has made under this claim."""
@@ -131,6 +143,10 @@ class Turn:
         def write(number: int) -> bool:
             if continues and (sent := turns.advance_at_once(self._database, run, number, changes, publish)) is not None:
                 return sent
+            if isinstance(outcome, Complete) and turns.complete_at_once(
+                self._database, run, number, changes, outcome.output
+            ):
+                return False
             with turns.writing(self._database, run, number) as locked:
                 if locked is None:
                     return False
@@ -153,6 +169,7 @@ class Turn:
         return finished + ([("run.suspended", where)] if suspended else [])
 
     def _write(self, write: Callable[[int], T]) -> T:
+        self.finish_saving()
         self._writes += 1
         return self._owning(lambda: write(self._writes))
 

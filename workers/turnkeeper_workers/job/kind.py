@@ -5,7 +5,7 @@ from __future__ import annotations
 from turnkeeper.plans.orders import Target
 from turnkeeper_workers.command.sandbox import Unconfined
 from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome
-from turnkeeper_workers.engine.turn import Mail, Turn, acts
+from turnkeeper_workers.engine.turn import Mail, Stop, Superseded, Turn, acts
 from turnkeeper_workers.git import locking, setbacks
 from turnkeeper_workers.git.landing import Refused
 from turnkeeper_workers.git.program import GitError
@@ -20,7 +20,8 @@ class Jobs:
 
     def step(self, turn: Turn) -> Outcome:
         with locking.of_job(self._host, turn.run.id) as lock:
-            turn.insist()  # The lock may have been long in coming.
+            if turn.stopped() is Stop.LOST:  # The lock may have been long in coming.
+                raise Superseded
             job = Job(turn, self._host, lock)
             for mail in turn.inbox(job.state.mail):
                 _read(job, mail)

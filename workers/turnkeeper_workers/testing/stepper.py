@@ -34,6 +34,9 @@ class Tickets(deque[Ticket]):
     def publish(self, tickets: list[Ticket]) -> None:
         self.extend(tickets)
 
+    def drop(self, queue: str) -> None:
+        """No ticket is sent to a worker's own queue here."""
+
     def size(self, queue: str) -> int:
         return sum(ticket.queue == queue for ticket in self)
 

@@ -86,7 +86,7 @@ def plain_run(subject: Subject, trial: str) -> Ending | None:
             async with AsyncExitStack() as stack:
                 result = await config.agent.run(
                     subject.prompt,
-                    deps=await open_deps(config, given.get("deps"), stack),
+                    deps=(await open_deps(config, given.get("deps"), stack))[0],
                     message_history=options.get("message_history"),
                     model=options.get("model"),
                     model_settings=options.get("model_settings"),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import random
 import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -39,6 +40,7 @@ class CeleryBroker:
     def __init__(self, app: Celery) -> None:
         self._app = app
         self._lock = threading.Lock()
+        self._random = random.Random()
         self._producer: Producer | None = None
         self._failed_at = float("-inf")
 
@@ -53,6 +55,10 @@ class CeleryBroker:
         options = {"link": done, "retry": False, "ignore_result": True}
         self._use(lambda producer: self._app.send_task(call.task, kwargs=arguments, producer=producer, **options))
 
+    def drop(self, queue: str) -> None:
+        if self._app.connection_for_write().transport.driver_type == "redis":  # No other has workers' own queues.
+            self._use(lambda producer: producer.channel.queue_purge(queue))
+
     def size(self, queue: str) -> int | None:
         return self._use(lambda producer: int(queue_named(queue)(producer.channel).queue_declare().message_count))
 
@@ -60,7 +66,13 @@ class CeleryBroker:
         arguments = {"name": ticket.name, "run_id": ticket.run_id, "step": ticket.step, "epoch": ticket.epoch}
         amqp = self._app.amqp
         message = amqp.create_task_message(
-            str(uuid.uuid4()), TURN_TASK, (), arguments, ignore_result=True, argsrepr="()", kwargsrepr=repr(arguments)
+            str(uuid.UUID(int=self._random.getrandbits(128), version=4)),
+            TURN_TASK,
+            (),
+            arguments,
+            ignore_result=True,
+            argsrepr="()",
+            kwargsrepr=repr(arguments),
         )
         amqp.send_task_message(
             producer, TURN_TASK, message, queue=queue_named(ticket.queue), declare=[], retry=False, headers={}
@@ -84,7 +96,12 @@ class CeleryBroker:
     def _connect(self) -> Any:
         connection = self._app.connection_for_write(transport_options=SOCKET_TIMEOUTS)
         connection.connect()
-        return Producer(connection.channel(), auto_declare=False)
+        channel = connection.channel()
+        if connection.transport.driver_type == "redis":
+            # Kombu would build a client for each message, and its pool would probe the socket.
+            client = channel.Client(connection_pool=channel.pool, single_connection_client=True)
+            channel.conn_or_acquire = lambda given=None, **_: nullcontext(given or client)
+        return Producer(channel, auto_declare=False)
 
     def _disconnect(self) -> None:
         producer, self._producer = self._producer, None

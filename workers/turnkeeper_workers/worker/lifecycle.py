@@ -20,6 +20,7 @@ from turnkeeper_workers.worker.heartbeat import Heartbeat
 from turnkeeper_workers.worker.reconnecting import Deafness, survive_redis_restarts
 from turnkeeper_workers.worker.remote import Audience
 from turnkeeper_workers.worker.service import Service
+from turnkeeper_workers.worker.stickiness import Stickiness
 
 log = logging.getLogger("turnkeeper")
 
@@ -47,6 +48,8 @@ def attach(app: Celery, service: Service) -> None:
                 _check(service)
                 exporting.warn_of_missing_exporters()
                 self.chores = _chores(service, worker)
+                if service.agents and Stickiness.suits(app, worker):
+                    service.route = Stickiness(worker, service.id).route
                 survive_redis_restarts()
                 signals.worker_shutting_down.connect(self.drain, weak=False)
 

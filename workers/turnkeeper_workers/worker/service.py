@@ -17,6 +17,7 @@ from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import notifications, workers
 from turnkeeper.store.database import Database
 from turnkeeper.store.filters import Only
+from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.isolation import Isolation
@@ -49,6 +50,7 @@ class Service:
         """A worker's identity is new at each start, so that it is never taken for the one that it replaces."""
         self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self.pulse = Pulse()
+        self.route: Callable[[Ticket], Ticket] = lambda ticket: ticket
         self._main_pid = os.getpid()
         self._dispatcher: Dispatcher | None = None
         self._relay: Relay | None = None
@@ -118,7 +120,7 @@ class Service:
             logs.format_as_json()
         # No earlier: an application may set its own provider up in each child of a pool, and the first one wins.
         provider = exporting.provider_for(config.agent for config in self.agents.values())
-        leases = Leases(self.database, open_locks(self.settings), self.pulse)
+        leases = Leases(self.database, open_locks(self.settings), self.pulse, lock_first=os.getpid() != self._main_pid)
         leases.start()
         unheard = self.app.conf.broker_transport == local.TRANSPORT and os.getpid() != self._main_pid
         return Engine(
@@ -131,6 +133,7 @@ class Service:
             broker=None if unheard else CeleryBroker(self.app),
             wake_dispatcher=self._wake_dispatcher,
             tally=self.tally,
+            route=self.route,
             spans=Spans(provider, self.id) if provider else None,
         )
 

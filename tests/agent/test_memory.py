@@ -1,0 +1,143 @@
+"""What a worker keeps of a run between its turns. Nothing may depend on it."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic_ai import (
+    Agent,
+    FunctionToolset,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    RunContext,
+    ToolReturnPart,
+)
+from pydantic_ai.capabilities import Hooks
+
+from support.stepping import agent_calling
+from support.waiting import until
+from turnkeeper_workers import AgentConfig
+from turnkeeper_workers.agent import kind, openings
+from turnkeeper_workers.agent.history import History
+from turnkeeper_workers.agent.turn import Memory
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """One entry for each time that a run is opened."""
+    runs, iterate = [], Agent.iter
+    monkeypatch.setattr(openings, "_REST_SECONDS", 600)
+    monkeypatch.setattr(Agent, "iter", lambda agent, **options: runs.append(agent) or iterate(agent, **options))
+    return runs
+
+
+async def remember(ctx: RunContext[list[int]]) -> str:
+    ctx.deps.append(ctx.run_step)
+    return f"{ctx.deps} after {len(ctx.messages)}"
+
+
+def test_a_run_that_comes_back_is_opened_once_and_still_gets_new_deps(client, make_stepper, opened):
+    run = client.start("agent", "Go", deps=[])
+    make_stepper(agent_calling(remember, 3, deps_type=list[int]), remember=True).run()
+
+    assert (run.result(0), len(opened)) == ("[3] after 6", 1)
+
+
+def test_a_run_that_another_worker_has_moved_is_opened_again(client, make_stepper, opened):
+    agent, run = agent_calling(remember, 3, deps_type=list[int]), client.start("agent", "Go", deps=[])
+    here, there = make_stepper(agent, remember=True), make_stepper(agent, remember=True)
+    for stepper in (here, there, here, here):
+        stepper.step()
+        stepper.tickets.clear()
+
+    assert (run.result(0), len(opened)) == ("[3] after 6", 3)
+
+
+@contextmanager
+def lent_deps():
+    yield []
+
+
+WOULD_TELL = {
+    "a hook": {"capabilities": [Hooks(before_run=lambda ctx: None)]},
+    "a toolset factory": {"toolsets": [lambda ctx: FunctionToolset()]},
+    "computed metadata": {"metadata": lambda ctx: {}},
+    "a limit on runs": {"max_concurrency": 1},
+    "deps that have to be closed": {},
+}
+
+
+@pytest.mark.parametrize("what", WOULD_TELL)
+def test_a_run_is_closed_after_each_turn_if_the_users_code_could_tell(client, make_stepper, opened, what):
+    agent = agent_calling(remember, 2, deps_type=list[int], **WOULD_TELL[what])
+    run = client.start("agent", "Go", deps=[])
+    make_stepper(AgentConfig(agent, deps=None if WOULD_TELL[what] else lent_deps), remember=True).run()
+
+    assert (run.result(0), len(opened)) == ("[2] after 4", 3)
+
+
+def test_a_run_that_does_not_come_back_is_closed(client, make_stepper, monkeypatch):
+    monkeypatch.setattr(openings, "_REST_SECONDS", 0.01)
+    run = client.start("agent", "Go", deps=[])
+    stepper = make_stepper(agent_calling(remember, deps_type=list[int]), remember=True)
+    made, begin = [], openings.Opening.__init__
+    monkeypatch.setattr(openings.Opening, "__init__", lambda self, player: made.append(self) or begin(self, player))
+    stepper.step()
+
+    until(made[0].task.done)
+    stepper.run()
+
+    assert (made[0].task.exception(), run.result(0)) == (None, "[1] after 2")
+
+
+def test_a_worker_forgets_runs_that_are_too_many_or_too_long_gone(monkeypatch):
+    memories = kind.Memories(limit=25)
+    for name in "abc":
+        memories.keep(name, Memory(name * 10))
+    assert [bool(memories.take(name)) for name in "ab"] == [False, True]
+
+    monkeypatch.setattr(kind, "_REMEMBERED_SECONDS", 0)
+    memories.keep("d", Memory("d"))
+    assert [bool(memories.take(name)) for name in "cd"] == [False, True]
+
+
+def new_message(number):
+    return ModelRequest([ToolReturnPart("tool", {"pages": ["x" * 400 * (number % 3), number]}, str(number))])
+
+
+EDITS = {
+    "append": lambda messages, at, n: messages.append(new_message(n)),
+    "remove": lambda messages, at, n: messages.pop(at),
+    "repeat": lambda messages, at, n: messages.append(messages[at]),
+    "copy": lambda messages, at, n: messages.insert(0, replace(messages[at], parts=[*messages[at].parts])),
+    "assign": lambda messages, at, n: setattr(messages[at], "instructions", f"{n}"),
+    "add a part": lambda messages, at, n: messages[at].parts.extend(new_message(n).parts),
+    "change deep inside": lambda messages, at, n: messages[at].parts[0].content["pages"].append(n),
+}
+STEPS = st.lists(st.tuples(st.sampled_from([*EDITS, "store", "store", "turn", "turn elsewhere"]), st.integers(0, 9)))
+
+
+@given(STEPS)
+def test_whatever_is_done_to_a_history_any_worker_loads_what_was_stored(steps):
+    records, histories, messages = {}, [History(), History()], [new_message(0)]
+
+    def read(names):
+        return {name: records[name] for name in names}
+
+    for number, (step, place) in enumerate([*steps, ("turn", 0)], 1):
+        if step in EDITS:
+            EDITS[step if messages else "append"](messages, place % max(len(messages), 1), number)
+            continue
+        request, new = new_message(number) if place % 2 else None, {}
+        checkpoint = json.loads(json.dumps(histories[0].store(messages, request, new)))
+        assert all(records.setdefault(name, text) == text for name, text in new.items())
+        expected = ModelMessagesTypeAdapter.dump_json(messages), request
+        if step == "turn elsewhere":
+            histories.reverse()
+        for history in [History()] + ([] if step == "store" else histories[:1]):
+            loaded, pending = history.load(checkpoint, read)
+            assert (ModelMessagesTypeAdapter.dump_json(loaded), pending) == expected
+        messages = messages if step == "store" else loaded

@@ -1,0 +1,158 @@
+"""Group commit on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+import sqlalchemy as sa
+
+from support.scripted import call, script
+from support.stepping import in_background
+from support.waiting import event_types, until
+from turnkeeper import StoreUnavailable
+from turnkeeper.store import batches, prepared, records, turns
+from turnkeeper.store.tables import runs
+from turnkeeper.store.transitions import locked
+from turnkeeper.store.turns import Changes
+
+
+@pytest.fixture
+def settings(fleet_settings):
+    return fleet_settings
+
+
+def claims(client, stepper, count):
+    started = [client.start("scripted", script()) for _ in range(count)]
+    return [turns.claim(stepper.database, turns.Ticket(run.id, 0, "scripted", 0), "me") for run in started]
+
+
+def note(claim):
+    return Changes(records={"note": claim.id}, events=[("noted", {})])
+
+
+def stored_note(stepper, claim):
+    return records.read_at_once(stepper.database, claim.id, ["note"]).get("note")
+
+
+def saved_together(stepper, probe, monkeypatch, writes):
+    """Holds the first write's batch until the others wait. Returns their replies, and the size of each batch."""
+    sizes, values = [], batches._values
+
+    def counting(moves):
+        sizes.append(len(moves))
+        probe.pass_gate("go")
+        return values(moves)
+
+    monkeypatch.setattr(batches, "_values", counting)
+    replies = [turns.save_soon(stepper.database, writes[0][0], 1, writes[0][1])]
+    until(lambda: sizes)
+    replies += [turns.save_soon(stepper.database, claim, 1, changes) for claim, changes in writes[1:]]
+    probe.open("go")
+    return [reply.result(30) is not None for reply in replies], sizes
+
+
+def test_writes_that_wait_share_a_statement_and_each_run_gets_its_own(client, stepper, probe, monkeypatch):
+    held = claims(client, stepper, 5)
+
+    assert saved_together(stepper, probe, monkeypatch, [(each, note(each)) for each in held]) == ([True] * 5, [1, 4])
+    for claim in held:
+        assert stored_note(stepper, claim) == claim.id
+        assert [(event.seq, event.type) for event in client.events(claim.id)] == [(1, "run.created"), (2, "noted")]
+
+
+def test_a_superseded_write_stores_nothing_beside_one_that_stands(client, stepper, probe, monkeypatch):
+    first, stale, fresh = claims(client, stepper, 3)
+    writes = [(first, note(first)), (stale._replace(epoch=0), note(stale)), (fresh, note(fresh))]
+
+    assert saved_together(stepper, probe, monkeypatch, writes) == ([True, False, True], [1, 2])
+    assert (stored_note(stepper, stale), event_types(client.get(stale.id))) == (None, ["run.created"])
+
+
+def test_a_write_that_the_database_refuses_fails_no_other(client, stepper, probe, monkeypatch):
+    first, bad, good = claims(client, stepper, 3)
+    writes = [(first, note(first)), (bad, Changes(turns=2**40)), (good, note(good))]
+
+    assert saved_together(stepper, probe, monkeypatch, writes)[0] == [True, False, False]
+    turns.save(stepper.database, good, 1, note(good))
+    assert stored_note(stepper, good) == good.id
+
+
+def test_a_locked_run_delays_only_its_own_write(client, stepper):
+    busy, free = claims(client, stepper, 2)
+    with ExitStack() as stack:
+        saving = stack.enter_context(ThreadPoolExecutor(1))
+        with stepper.database.transaction() as connection, locked(connection, busy.id):
+            assert turns.save_soon(stepper.database, busy, 1, note(busy)).result(30) is None
+            waiting = saving.submit(turns.save, stepper.database, busy, 1, note(busy))
+            turns.save(stepper.database, free, 1, note(free))
+            assert (stored_note(stepper, free), waiting.done()) == (free.id, False)
+
+    assert stored_note(stepper, busy) == busy.id
+
+
+def test_a_large_write_is_sent_by_itself(client, stepper):
+    [claim], changes = claims(client, stepper, 1), Changes(records={"note": "é" * 2**19})
+
+    assert turns.save_soon(stepper.database, claim, 1, changes) is None
+    turns.save(stepper.database, claim, 1, changes)
+    assert stored_note(stepper, claim) == changes.records["note"]
+
+
+@pytest.mark.parametrize("made", [True, False])
+def test_a_batch_whose_connection_drops_is_made_once(client, stepper, probe, monkeypatch, made):
+    pairs = prepared.Line.pairs
+
+    def drop(line, statement, *values):
+        if statement.name != b"turnkeeper_batch":
+            return pairs(line, statement, *values)
+        if made and values not in seen:
+            pairs(line, statement, *values)
+        if values in seen:
+            return pairs(line, statement, *values)
+        seen.append(values)
+        raise StoreUnavailable("the connection dropped")
+
+    seen = []
+    monkeypatch.setattr(prepared.Line, "pairs", drop)
+    run = client.start("scripted", script([call("a")]))
+    stepper.run()
+
+    assert (run.result(0), probe.starts, probe.requests, len(seen)) == ("done", {"a": 1}, {"1": 1, "2": 1}, 7)
+    assert event_types(run) == [
+        *("run.created", "model.responded", "tool.called", "tool.finished", "turn.finished"),
+        *("model.responded", "turn.finished", "run.completed"),
+    ]
+
+
+def test_a_batch_leaves_a_run_as_a_write_under_its_lock_does(client, stepper, monkeypatch):
+    times = [column.name for column in runs.c if column.name.endswith("_at")]
+    varying = ("id", "seconds", "checkpoint", "fingerprint")
+
+    def rows():
+        run = client.start("scripted", script([call("a")]), deadline="1h")
+        while stepper.step():
+            with stepper.database.connect() as connection:
+                row = dict(connection.execute(sa.select(runs).where(runs.c.id == run.id)).mappings().one())
+            yield row | {name: row[name] is not None for name in (*times, *varying)}
+        yield event_types(run)
+
+    batched = list(rows())
+    monkeypatch.setattr(batches.Batches, "submit", passed_over)
+
+    assert (len(batched), batched) == (3, list(rows()))
+
+
+def passed_over(*_):
+    (reply := batches.Reply()).set_result(None)
+    return reply
+
+
+def test_whoever_waits_is_told_of_a_batched_completion(client, stepper):
+    run, told = client.start("scripted", script()), []
+    with client._changes.subscribed(run.id, lambda: told.append(True)):
+        until(lambda: told, "the listener to begin")
+        told.clear()
+        with in_background(stepper.run):
+            until(lambda: told, "the notification")
+
+    assert run.refresh().status == "completed"

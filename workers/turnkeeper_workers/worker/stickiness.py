@@ -1,0 +1,38 @@
+"""Sends an agent's next turn back to the worker that has its history parsed, while that worker has a slot to spare."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from celery import Celery
+from celery.worker import state
+from kombu import Queue
+
+from turnkeeper import queues
+from turnkeeper.store.turns import Ticket
+
+
+class Stickiness:
+    """A ticket that is not claimed from the worker's own queue is replaced in its agent's, as any lost one is."""
+
+    def __init__(self, worker: Any, worker_id: str) -> None:
+        self._worker = worker
+        self._own = queues.of_worker(worker_id)
+        # Declaring it would leave a binding in Redis for ever. A list needs none, and vanishes when it is empty.
+        worker.app.amqp.queues.select_add(Queue(self._own, routing_key=self._own, no_declare=True))
+
+    @staticmethod
+    def suits(app: Celery, worker: Any) -> bool:
+        """A host app's queues are not ours to add to, and the children of a pool share no memory."""
+        is_threaded = worker.pool_cls.__module__ == "celery.concurrency.thread"
+        return bool(
+            app.main == "turnkeeper" and is_threaded and app.connection_for_read().transport.driver_type == "redis"
+        )
+
+    def route(self, ticket: Ticket) -> Ticket:
+        """A full worker leaves the run to the others, and to the tickets that are already waiting."""
+        consumer = self._worker.consumer.task_consumer
+        has_room = consumer and len(state.reserved_requests) < self._worker.concurrency
+        if has_room and queues.agent_of(ticket.queue) and all(map(consumer.consuming_from, (ticket.queue, self._own))):
+            return ticket._replace(queue=self._own)
+        return ticket
