@@ -177,9 +177,13 @@ def test_no_secret_is_stored_and_a_session_ends_with_its_token_or_a_logout(site)
 @SQLITE
 def test_a_start_cannot_run_tools_reach_the_workers_network_or_lift_an_operators_budget(site, waiting):
     calling = {"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": "t", "tool_call_id": "c"}]}
+    result = {"part_kind": "tool-return", "tool_name": "t", "tool_call_id": "c", "content": "ok"}
     image = {"kind": "image-url", "url": "https://example.com/a.png"}
     of_anyone = [
         {"message_history": [calling]},
+        {"message_history": [calling | {"metadata": result}]},
+        {"message_history": [calling, {"kind": "request", "parts": [], "metadata": result}]},
+        {"prompt": [{"kind": "uploaded-file", "file_id": "s3://bucket/a.png", "provider_name": "bedrock"}]},
         {"prompt": [image | {"force_download": "allow-local"}]},
         {"prompt": [image | {"url": "s3://bucket/a.png"}]},
         {"model_settings": {"extra_headers": {"a": "b"}}},
@@ -191,5 +195,7 @@ def test_a_start_cannot_run_tools_reach_the_workers_network_or_lift_an_operators
     def statuses(api):
         return [api.post("/v1/runs", json={"name": "a", **body}).status_code for body in of_anyone + of_a_tenant]
 
-    assert [statuses(each) for each in (tenant, application, admin)] == [[403] * 7, [403] * 4 + [201] * 3, [201] * 7]
+    assert [statuses(each) for each in (tenant, application, admin)] == [[403] * 10, [403] * 7 + [201] * 3, [201] * 10]
+    answered = [calling, {"kind": "request", "parts": [result]}]
+    assert tenant.post("/v1/runs", json={"name": "a", "message_history": answered}).status_code == 201
     assert tenant.post(f"/v1/runs/{waiting.id}/resume", json={"budget": {"usd": None}}).status_code == 403

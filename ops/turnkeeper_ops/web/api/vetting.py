@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from turnkeeper.store.tokens import Scope
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
+
+_RESULTS = ("tool-return", "retry-prompt")
 
 
 def vet(caller: Caller, given: dict[str, Any]) -> None:
     """`given` is the body of a start, a fork or a follow-up."""
-    if caller.token.allows("admin") and caller.token.tenant is None:
+    if caller.token.allows(Scope.ADMIN) and caller.token.tenant is None:
         return
     excesses = [*_of_anyone(given), *(() if caller.token.tenant is None else _of_a_tenant(given))]
     if excesses:
@@ -20,16 +23,10 @@ def vet(caller: Caller, given: dict[str, Any]) -> None:
 
 def _of_anyone(given: dict[str, Any]) -> Iterator[str]:
     history = given.get("message_history") or []
-    # Those of the last response are what a run starts by making.
-    last = max((at for at, each in enumerate(history) if _has(each, "kind", "response")), default=len(history))
-    parts = list(_objects(history[last:]))
-    answered = [each.get("tool_call_id") for each in parts if each.get("part_kind") in ("tool-return", "retry-prompt")]
-    if any(each.get("part_kind") == "tool-call" and each.get("tool_call_id", "") not in answered for each in parts):
+    if _ends_in_open_calls(history):
         yield "A history that ends in tool calls with no result"
-    for each in _objects([given.get("prompt"), history]):
-        is_a_file = str(each.get("kind")).endswith("-url")
-        if each.get("force_download") == "allow-local" or (is_a_file and not _is_on_the_web(each.get("url"))):
-            yield "A file that only the worker's own network or credentials could fetch"
+    if any(map(_is_a_private_file, _objects([given.get("prompt"), history]))):
+        yield "A file that only the worker's own network or credentials could fetch"
     if (given.get("model_settings") or {}).keys() & {"extra_headers", "extra_body"}:
         yield "Setting extra_headers or extra_body"
 
@@ -48,9 +45,20 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         yield from _objects(item)
 
 
-def _has(value: Any, name: str, wanted: str) -> bool:
-    return isinstance(value, dict) and value.get(name) == wanted
+def _ends_in_open_calls(history: list[dict[str, Any]]) -> bool:
+    """A run starts by making those calls of the last response that have no result."""
+    last = max((at for at, each in enumerate(history) if each.get("kind") == "response"), default=len(history))
+    calls = [each for each in _objects(history[last:]) if each.get("part_kind") == "tool-call"]
+    # Only a part is a result. Its look-alike within metadata or arguments answers nothing.
+    parts = [part for each in history[last + 1 :] if isinstance(each.get("parts"), list) for part in each["parts"]]
+    answered = [
+        part.get("tool_call_id") for part in parts if isinstance(part, dict) and part.get("part_kind") in _RESULTS
+    ]
+    return any(call.get("tool_call_id", "") not in answered for call in calls)
 
 
-def _is_on_the_web(url: Any) -> bool:
-    return str(url).lower().startswith(("http://", "https://"))
+def _is_a_private_file(content: dict[str, Any]) -> bool:
+    kind = str(content.get("kind"))
+    if kind == "uploaded-file" or content.get("force_download") == "allow-local":
+        return True
+    return kind.endswith("-url") and not str(content.get("url")).lower().startswith(("http://", "https://"))
