@@ -261,6 +261,7 @@ def test_it_is_ready_only_while_the_database_answers_with_this_schema(make_site,
     postgres.execute(f'DROP DATABASE "{name}" WITH (FORCE)')
     answers = [api.get(path) for path in ("/health", "/ready", "/v1/runs")]
     assert [each.status_code for each in answers] == [200, 503, 503]
+    assert [api.head(path).status_code for path in ("/health", "/ready")] == [200, 503]
     assert not any(name in each.text for each in answers)
 
 

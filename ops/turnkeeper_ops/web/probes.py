@@ -21,12 +21,14 @@ class Health(BaseModel):
     ok: bool
 
 
+@public.head("/health", include_in_schema=False)
 @public.get("/health")
 async def health() -> Health:
     """Whether the process is alive. It does not ask the database."""
     return Health(ok=True)
 
 
+@public.head("/ready", include_in_schema=False)
 @public.get("/ready", responses={503: {"model": Error, "description": "It is not."}})
 def ready(request: Request) -> Health:
     """Whether the database answers, and has this version's schema."""
