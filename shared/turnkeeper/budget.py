@@ -67,6 +67,6 @@ def _amount(name: str, amount: Any) -> float:
     try:
         if 0 <= float(amount) < math.inf:
             return float(amount)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InvalidInput(f"A budget's {name} must be a number of at least 0, not {amount!r:.80}.")

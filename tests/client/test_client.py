@@ -181,6 +181,7 @@ def test_both_clients_have_the_same_methods(sync, awaited):
         ({"deadline": datetime(2030, 1, 1)}, "no time zone"),
         ({"budget": {"dollars": 1}}, "A budget is a dict of any of turns"),
         ({"budget": {"usd": -1}}, "at least 0"),
+        ({"budget": {"tokens": 10**400}}, "at least 0"),
         ({"labels": {"a": 1}}, "labels is not valid"),
         ({"groups": "scrapers"}, "groups is not valid"),
         ({"max_turns": 0}, "at least 1"),
