@@ -44,6 +44,17 @@ def test_ctrl_c_suspends_and_the_printed_command_continues(either, probe):
     assert other.refresh().turns == 0, "`run` works on its own run only"
 
 
+def test_resume_looks_for_the_run_in_the_store_that_its_source_chooses(embedded):
+    (embedded.folder / "agents.py").write_text(
+        f"{AGENTS}import os\nos.environ['TURNKEEPER_HOME'] = {str(embedded.settings.home)!r}  # As a .env would.\n"
+    )
+    run = embedded.client.start("one", "Hi")
+
+    done = embedded.command("run", "agents.py", "--resume", run.id, TURNKEEPER_HOME=str(embedded.folder / "other"))
+
+    assert (done.returncode, run.refresh().status) == (0, "completed"), done.stderr
+
+
 def test_a_second_ctrl_c_stops_the_calls_in_flight(embedded, probe):
     process = embedded.spawn("turnkeeper", "run", SOURCE, script([call("a", gate="never")]))
     probe.wait_until(started={"a"})

@@ -98,7 +98,9 @@ def run(
     prompt, start_options = options.read_input(text), options.start_options(context.params)
     if resume and (prompt is not None or start_options):
         raise InvalidInput("--resume continues a run as it was started, so it takes no input and no start options.")
-    if reading.is_plan(source) or (resume and Client().get(resume).kind == "plan"):
+    # A plan's file may have been broken or removed since. Python may choose the store, so it has to be loaded first.
+    may_be_a_plan = source.lower().endswith(reading.SUFFIXES)
+    if reading.is_plan(source) or (resume and may_be_a_plan and Client().get(resume).kind == "plan"):
         file = None if resume else reading.read(source)
         started, signalled = work_on_a_plan(file, prompt or "", start_options, resume, sources or [], cancel_on_exit)
     else:
