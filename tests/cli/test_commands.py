@@ -158,6 +158,21 @@ def test_wrong_input_exits_2_with_the_cause(embedded, arguments, message):
     assert message in refused.stderr and "Traceback" not in refused.stderr
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["cancel", "--all", "--tenant", ""],
+        ["cancel", "--all", "--parent", ""],
+        ["retry", "--all", "--name", ""],
+        ["prune", "--older-than", ""],
+    ],
+)
+def test_an_unset_shell_variable_does_not_widen_what_is_cancelled_retried_or_pruned(embedded, arguments):
+    run = embedded.client.start("scripted", "Go", tenant="acme")
+
+    assert (embedded.command(*arguments).returncode, run.refresh().status) == (2, "queued")
+
+
 def test_a_wrong_setting_is_named_without_its_value(embedded):
     refused = embedded.command("ls", TURNKEEPER_DATABASE_URL="mysql://app:hunter2@127.0.0.1/app")
 

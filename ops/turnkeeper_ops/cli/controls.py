@@ -102,6 +102,9 @@ def _bulk_filter(context: typer.Context) -> Any:
     wanted, given = options.run_filter(context.params), context.params
     if (given["run_id"] is None) != given["every"] or (wanted and not given["every"]):
         raise InvalidInput("Give either a run's id, or --all with any filters.")
+    if empty := [name for name, value in given.items() if value == "" and name != "run_id"]:
+        # An unset variable must not pick every run.
+        raise InvalidInput(f"--{empty[0]} is empty. Give it a value, or leave it out.")
     return wanted
 
 

@@ -33,12 +33,8 @@ def prune(
 ) -> None:
     """Delete the trees of runs that ended long ago, with their logs, refs and workspaces."""
     client = Client(settings := Settings())
-    _report(
-        client,
-        client.prune(older_than or ("30d" if settings.retention is None else settings.retention), dry_run=dry_run),
-        dry_run,
-        as_json,
-    )
+    usual = "30d" if settings.retention is None else settings.retention
+    _report(client, client.prune(usual if older_than is None else older_than, dry_run=dry_run), dry_run, as_json)
 
 
 def erase(
