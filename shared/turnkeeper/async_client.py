@@ -78,14 +78,14 @@ class AsyncClient:
     async def list(
         self, *, before: str | None = None, limit: int = 50, **wanted: Unpack[Filter]
     ) -> builtins.list[AsyncRun]:
-        found = await asyncio.to_thread(lambda: self._sync.list(before=before, limit=limit, **wanted))
+        found = await asyncio.to_thread(self._sync.list, before=before, limit=limit, **wanted)
         return [self._handle(run) for run in found]
 
     async def wait(self, run_id: str, timeout: float | None = None) -> AsyncRun:
         wait = waiting.Wait(self._sync._database, run_id, timeout)
         with self._woken_by(wait.run_id) as woken:
             while (run := await asyncio.to_thread(wait.look)) is None:
-                await _until(woken, wait.patience)
+                await until_woken(woken, wait.patience)
         return self._handle(run)
 
     async def result(self, run_id: str, timeout: float | None = None, *, output_type: Any = Any) -> Any:
@@ -99,7 +99,7 @@ class AsyncClient:
                 for event in page:
                     yield event
                 if not (page or reader.done):
-                    await _until(woken, waiting.LOOK_AGAIN_SECONDS)
+                    await until_woken(woken, waiting.LOOK_AGAIN_SECONDS)
 
     async def messages(self, run_id: str) -> builtins.list[ModelMessage]:
         return await asyncio.to_thread(self._sync.messages, run_id)
@@ -131,10 +131,10 @@ class AsyncClient:
         return await self._run(self._sync.retry, run_id)
 
     async def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
-        return await asyncio.to_thread(lambda: self._sync.cancel_all(**wanted))
+        return await asyncio.to_thread(self._sync.cancel_all, **wanted)
 
     async def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
-        return await asyncio.to_thread(lambda: self._sync.retry_all(**wanted))
+        return await asyncio.to_thread(self._sync.retry_all, **wanted)
 
     async def approve(
         self, run_id: str, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -207,7 +207,10 @@ class AsyncClient:
             yield woken
 
 
-async def _until(woken: asyncio.Event, seconds: float) -> None:
+async def until_woken(woken: asyncio.Event, seconds: float) -> bool:
+    """False if the time ran out first. It leaves the event clear, for the next wait."""
     with suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), seconds)
+    was_woken = woken.is_set()
     woken.clear()
+    return was_woken

@@ -11,6 +11,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from turnkeeper import RunInfo, TurnkeeperError, following, waiting
+from turnkeeper.async_client import until_woken
 from turnkeeper.store import runs
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
@@ -26,7 +27,7 @@ async def wait(caller: Caller, run_id: str, seconds: float) -> RunInfo:
         while (run := await asyncio.to_thread(pending.look)) is None:
             if caller.service.stopping:
                 return await asyncio.to_thread(caller.client.get, run_id)
-            await _until(woken, pending.patience)
+            await until_woken(woken, pending.patience)
     if not await caller.is_still_welcome():
         raise Refusal(401, "unauthenticated", "This token has expired or was revoked while it waited.")
     return run
@@ -52,7 +53,7 @@ async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]
         while not reader.done and await welcome.lasts():
             if page := await asyncio.to_thread(reader.page):
                 yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page)
-            elif not (reader.done or await _until(woken, waiting.LOOK_AGAIN_SECONDS)):
+            elif not (reader.done or await until_woken(woken, waiting.LOOK_AGAIN_SECONDS)):
                 yield ": idle\n\n"  # Or a proxy would close the connection.
 
 
@@ -76,11 +77,3 @@ class _Welcome:
             return True
         self._checked = time.monotonic()
         return await self._caller.is_still_welcome()
-
-
-async def _until(woken: asyncio.Event, seconds: float) -> bool:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(woken.wait(), seconds)
-    was_woken = woken.is_set()
-    woken.clear()
-    return was_woken
