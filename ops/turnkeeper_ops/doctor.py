@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import redis
+import sqlalchemy as sa
 
 from turnkeeper import Settings, StoreUnavailable, queues
 from turnkeeper.redaction import redact
@@ -45,43 +46,44 @@ def _database(database: Database) -> Iterator[Finding]:
         yield Finding("ok", "database", f"{database} answers.")
         for name in health.durability_turned_off(connection):
             yield Finding("problem", "database", f"{name} is off, so a crash can lose stored results.", "Turn it on.")
-        if found == 0 and not health.can_create_tables(connection):
-            yield Finding(
-                "problem", "schema", "The role may not create tables.", "GRANT CREATE ON SCHEMA public to it."
-            )
-        elif found == 0:
-            yield Finding("ok", "schema", "The database is fresh, and sets itself up at its first use.")
-        elif found > schema.HEAD:
-            yield Finding(
-                "problem", "schema", f"Schema {found} is newer than {schema.HEAD}.", "Upgrade Turnkeeper here."
-            )
-        elif found < schema.HEAD:
-            yield Finding(
-                "problem", "schema", f"Schema {found} is older than {schema.HEAD}.", "Run: turnkeeper migrate"
-            )
-        else:
-            yield Finding("ok", "schema", f"Schema {found} is current.")
-            alive = workers.alive(connection)
-            served = workers.slots_by_queue(alive)
-            yield Finding("ok", "workers", f"{len(alive)} alive, with {sum(each.slots for each in alive)} slots.")
-            for task, count in hooks.overdue(connection):
-                detail = f"{count} calls of the hook {task} have not succeeded."
-                yield Finding("problem", "hooks", detail, "Start a worker that has the task, or see why it fails.")
-            for queue, count in health.queued_by_queue(connection):
-                if queue not in served:
-                    detail, _, fix = queues.why_unserved(queue).partition(". Start")
-                    level: Level = "warning" if database.embedded else "problem"
-                    yield Finding(level, "workers", f"{detail}, and {count} of its runs are queued.", f"Start{fix}")
-            for queue in set(hosts.pinned_queues(connection)) - set(served):
-                detail = f"The host {queues.host_of(queue)} has live jobs and no worker."
-                yield Finding("warning", "hosts", detail, "Start a worker with its home, or cancel them.")
-            if blocked := health.blocked(connection):
-                yield Finding("warning", "runs", f"{blocked} are blocked.", "See: turnkeeper ls --status blocked")
-            if (
-                room := health.spare_connections(connection)
-            ) is not None and room < database.settings.database_connections:
+        yield _schema(connection, found)
+        if found == schema.HEAD:
+            yield from _work(connection, database.settings)
+            room = health.spare_connections(connection)
+            if room is not None and room < database.settings.database_connections:
                 detail = f"It has room for {room} more connections, which is too few for another worker."
                 yield Finding("warning", "database", detail, "Raise max_connections.")
+
+
+def _schema(connection: sa.Connection, found: int) -> Finding:
+    if found == 0 and not health.can_create_tables(connection):
+        return Finding("problem", "schema", "The role may not create tables.", "GRANT CREATE ON SCHEMA public to it.")
+    if found == 0:
+        return Finding("ok", "schema", "The database is fresh, and sets itself up at its first use.")
+    if found > schema.HEAD:
+        return Finding("problem", "schema", f"Schema {found} is newer than {schema.HEAD}.", "Upgrade Turnkeeper here.")
+    if found < schema.HEAD:
+        return Finding("problem", "schema", f"Schema {found} is older than {schema.HEAD}.", "Run: turnkeeper migrate")
+    return Finding("ok", "schema", f"Schema {found} is current.")
+
+
+def _work(connection: sa.Connection, settings: Settings) -> Iterator[Finding]:
+    alive = workers.alive(connection)
+    served = workers.slots_by_queue(alive)
+    yield Finding("ok", "workers", f"{len(alive)} alive, with {sum(each.slots for each in alive)} slots.")
+    for task, count in hooks.overdue(connection):
+        detail = f"{count} calls of the hook {task} have not succeeded."
+        yield Finding("problem", "hooks", detail, "Start a worker that has the task, or see why it fails.")
+    for queue, count in health.queued_by_queue(connection):
+        if queue not in served:
+            lack, fix = queues.unserved(queue)
+            level: Level = "warning" if settings.embedded else "problem"
+            yield Finding(level, "workers", f"{lack}, and {count} of its runs are queued.", fix)
+    for queue in set(hosts.pinned_queues(connection)) - set(served):
+        detail = f"The host {queues.host_of(queue)} has live jobs and no worker."
+        yield Finding("warning", "hosts", detail, "Start a worker with its home, or cancel them.")
+    if blocked := health.blocked(connection):
+        yield Finding("warning", "runs", f"{blocked} are blocked.", "See: turnkeeper ls --status blocked")
 
 
 def _git() -> Iterator[Finding]:

@@ -33,14 +33,24 @@ def agent_of(queue: str) -> str | None:
     return anywhere(queue).removeprefix(_AGENT) if queue.startswith(_AGENT) else None
 
 
+def repo_of(queue: str) -> str:
+    """The readable part of the repository's key, without its hash."""
+    return anywhere(queue).split(".", 2)[-1].rpartition("-")[0]
+
+
 def is_portable(queue: str) -> bool:
     """Whether another host can take a job over. A path may be on no other machine."""
     return queue.startswith(_URL)
 
 
-def why_unserved(queue: str) -> str:
+def unserved(queue: str) -> tuple[str, str]:
+    """What is lacking when no worker consumes the queue, and the fix."""
     if agent := agent_of(queue):
-        return f'No running worker has the agent "{agent}". Start one: turnkeeper worker SOURCE'
-    repo = anywhere(queue).split(".", 2)[2].rpartition("-")[0]
+        return f'No running worker has the agent "{agent}"', "Start one: turnkeeper worker SOURCE"
     where = f" on its host, {host_of(queue)}," if host_of(queue) else ""
-    return f'No running worker{where} allows the repository "{repo}". Start one: turnkeeper worker --allow-repo REPO'
+    lack = f'No running worker{where} allows the repository "{repo_of(queue)}"'
+    return lack, "Start one: turnkeeper worker --allow-repo REPO"
+
+
+def why_unserved(queue: str) -> str:
+    return ". ".join(unserved(queue))

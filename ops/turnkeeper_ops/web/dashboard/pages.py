@@ -149,5 +149,5 @@ def _questions(run: RunInfo) -> list[Question]:
 
 
 def _describe_queue(queue: str) -> str:
-    what = queues.agent_of(queue) or "repo " + queues.anywhere(queue).split(".", 2)[-1].rpartition("-")[0]
+    what = queues.agent_of(queue) or f"repo {queues.repo_of(queue)}"
     return f"{what} on {host}" if (host := queues.host_of(queue)) else what
