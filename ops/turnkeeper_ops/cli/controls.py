@@ -12,11 +12,14 @@ from turnkeeper_ops.cli import options, output, standing_in
 
 _CLEAN_UP_SECONDS = 60
 
+_OneRun = Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")]
+_Every = Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")]
+
 
 def cancel(
     context: typer.Context,
-    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")] = False,
+    run_id: _OneRun = None,
+    every: _Every = False,
     status: options.OfStatus = None,
     name: options.OfName = None,
     tenant: options.OfTenant = None,
@@ -47,8 +50,8 @@ def cancel(
 
 def retry(
     context: typer.Context,
-    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")] = False,
+    run_id: _OneRun = None,
+    every: _Every = False,
     status: options.OfStatus = None,
     name: options.OfName = None,
     tenant: options.OfTenant = None,

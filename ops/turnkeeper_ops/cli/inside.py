@@ -92,8 +92,7 @@ def events(run_id: options.RunId, follow: options.Follow = False, as_json: optio
 @app.command()
 def logs(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     """Print what a child's commands have printed."""
-    text = _ask("logs", run_id)
-    output.write_json({"text": text}) if as_json else output.write(output.plain(text).removesuffix("\n"))
+    output.write_log(_ask("logs", run_id), as_json)
 
 
 @app.command()

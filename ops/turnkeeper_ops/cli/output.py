@@ -70,6 +70,10 @@ def write_event(event: Event, as_json: bool) -> None:
     write_json(event) if as_json else write(f"{event.seq:>4}  {event.at.astimezone():%T}  {describe(event)}")
 
 
+def write_log(text: str, as_json: bool) -> None:
+    write_json({"text": text}) if as_json else write(plain(text).removesuffix("\n"))
+
+
 def status_line(run: RunInfo) -> str:
     detail = run.error or run.reason
     return f"Run {run.id} is {run.status}." + (f" {detail}" if detail else "")

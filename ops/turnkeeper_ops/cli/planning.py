@@ -40,7 +40,7 @@ def logs(
 ) -> None:
     """Print the output of a command, or of all the commands below a run."""
     for text in Client().logs(run_id, follow=follow):
-        output.write_json({"text": text}) if as_json else output.write(output.plain(text).removesuffix("\n"))
+        output.write_log(text, as_json)
 
 
 def report(run_id: options.RunId, as_json: options.AsJson = False) -> None:
@@ -76,6 +76,6 @@ def drive(
     output.announce(run.refresh(), as_json)
 
 
-def verdict(context: typer.Context) -> None:
+def verdict() -> None:
     """From inside a stage's process: say whether the stage has passed."""
     raise InvalidInput("`verdict` is for the process of a stage, and this is not inside one.")
