@@ -27,7 +27,7 @@ def find(identity: Identity) -> psutil.Process | None:
     """The process, if it is alive on this machine."""
     with suppress(psutil.Error):
         process = psutil.Process(identity["pid"])
-        same = identity["boot"] == _boot() and abs(_started(process) - identity["started"]) < 0.005
+        same = is_from_here(identity) and abs(_started(process) - identity["started"]) < 0.005
         return process if same and process.status() != psutil.STATUS_ZOMBIE else None
     return None
 

@@ -73,9 +73,8 @@ def _stage(plan: Plan, job: Job, stage: Stage) -> str:
     what += f", checked by {_shown(stage.check)}" if stage.check else ""
     what += f", artifact {stage.artifact.path}" if stage.artifact else ""
     if (repair := job.repair_of(stage)) and repair.agent and repair.attempts:
-        what += (
-            f"; {'reworked' if stage.review else 'repaired'} by {' or '.join(repair.agent)}, up to {repair.attempts}x"
-        )
+        verb = "reworked" if stage.review else "repaired"
+        what += f"; {verb} by {' or '.join(repair.agent)}, up to {repair.attempts}x"
     return what
 
 
@@ -84,10 +83,6 @@ def _shown(command: str | list[str]) -> str:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

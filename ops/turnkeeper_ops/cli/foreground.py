@@ -65,9 +65,7 @@ class Foreground:
     def _can_go_on(self) -> bool:
         """Ask at the terminal if the run waits for a person. Without a terminal, or if it is blocked, it cannot."""
         asked = [each for each in self._run.waiting_for if each.needs_a_person]
-        if self._run.status not in (Status.WAITING, Status.BLOCKED) or not (
-            asked or self._run.status == Status.BLOCKED
-        ):
+        if not (self._run.status == Status.BLOCKED or (self._run.status == Status.WAITING and asked)):
             return True
         if not asked or asked[0].kind in BLOCKING or not sys.stdin.isatty():
             return bool(self._jobs) and self._has_work_left()

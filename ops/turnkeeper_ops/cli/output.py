@@ -117,14 +117,12 @@ def as_text(value: Any) -> str:
 
 
 def usage_line(usage: Usage) -> str:
-    tokens = "at least " * bool(
-        (usage.unmeasured_requests or usage.unmeasured_attempts) and usage.input_tokens
-    ) + _tokens(usage.input_tokens, usage.output_tokens)
-    cost = (
-        "cost unknown"
-        if usage.usd is None
-        else f"{'at least ' * bool(usage.unpriced_requests or usage.unmeasured_attempts)}${usage.usd:.4f}"
-    )
+    tokens = _tokens(usage.input_tokens, usage.output_tokens)
+    if usage.input_tokens and (usage.unmeasured_requests or usage.unmeasured_attempts):
+        tokens = f"at least {tokens}"
+    cost = "cost unknown" if usage.usd is None else f"${usage.usd:.4f}"
+    if usage.usd is not None and (usage.unpriced_requests or usage.unmeasured_attempts):
+        cost = f"at least {cost}"
     attempts = f"{usage.attempts} attempts, " * bool(usage.attempts)
     return f"{attempts}{tokens}, {usage.tool_calls} tool calls, {cost}, {usage.seconds:.1f} s of work"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,25 +41,32 @@ def review(
     vetting.refuse_unfit_repos(file, must_be_here=True)
     if since:
         vetting.refuse_an_unknown_commit(file.plan, since)
-    if dry_run and as_json:
-        output.write_json({"plan": schema.stored(file.plan), "findings_schema": Review.model_json_schema()})
-    elif dry_run:
-        output.write(
-            "\n".join([*drawing.outline(file.plan), "A reviewer answers:", output.as_text(Review.model_json_schema())])
-        )
     if dry_run:
+        _write_plan(file.plan, as_json)
         return
     run, signalled = working.work_on_a_plan(file, "", {"key": key} if key else {}, resume, sources or [], False)
-    report = run.report()
+    _write_reviews(run.report(), as_json)
+    if run.status != "completed":
+        output.say(output.status_line(run))
+    raise typer.Exit(working.farewell(run, signalled, ["review", *repos], sources))
+
+
+def _write_plan(plan: schema.Plan, as_json: bool) -> None:
+    answer = Review.model_json_schema()
+    if as_json:
+        output.write_json({"plan": schema.stored(plan), "findings_schema": answer})
+    else:
+        output.write("\n".join([*drawing.outline(plan), "A reviewer answers:", output.as_text(answer)]))
+
+
+def _write_reviews(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         output.write_json(report)
-    for job in [] if as_json else report["jobs"]:
+        return
+    for job in report["jobs"]:
         last = next((each for each in reversed(job["evidence"] or []) if each["verdict"]), None)
         output.write(f"{job['name']}: {last['verdict'] if last else job['status']}")
         for finding in last["findings"] if last else ():
             output.write(f"  {Finding.model_validate(finding)}")
         if job["status"] == "completed" and job["next_action"]:
             output.write(f"  Its fixes are in {job['output']['workspace']}. To land them: {job['next_action']}")
-    if run.status != "completed":
-        output.say(output.status_line(run))
-    raise typer.Exit(working.farewell(run, signalled, ["review", *repos], sources))

@@ -57,10 +57,9 @@ def _is_from_here(request: Request) -> bool:
     """Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, and Origin to any."""
     if site := request.headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
+    origin = request.headers.get("origin")
     try:
-        return "origin" not in request.headers or urlsplit(request.headers["origin"]).netloc == request.headers.get(
-            "host"
-        )
+        return origin is None or urlsplit(origin).netloc == request.headers.get("host")
     except ValueError:
         return False
 
