@@ -120,6 +120,23 @@ def test_a_repairer_that_gives_up_leaves_the_conflict_to_a_person(yard, repo, pr
     )
 
 
+@pytest.mark.parametrize(
+    ("script", "status", "landed"),
+    [
+        ("true", "blocked", "theirs\0"),
+        ("git add logo", "completed", "ours\0"),
+        ("printf 'both\\0' > logo", "completed", "both\0"),
+    ],
+)
+def test_a_conflict_in_a_binary_file_is_resolved_only_by_a_choice(yard, repo, probe, script, status, landed):
+    def overtake():
+        repo.commit({"logo": "theirs\0"})
+
+    run = while_it_works(yard, repo, probe, overtake, "printf 'ours\\0' > logo", MERGE | {"repair": repair(script)})
+
+    assert (run.status, repo.read("logo")) == (status, landed)
+
+
 def test_a_commit_that_was_dropped_from_the_branch_does_not_come_back(yard, repo, probe):
     repo.commit({"secret": ""})
     run = while_it_works(yard, repo, probe, lambda: repo.git("reset", "--hard", repo.first), "touch a", MERGE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from turnkeeper_workers.git.checkouts import listed
 from turnkeeper_workers.git.program import Git
 
@@ -17,7 +19,7 @@ def unfinished(git: Git) -> str | None:
         sides.setdefault(path, set()).add(entry[-1])
     # A file that one side has deleted has no markers. Only `git add` or its removal says which side wins.
     undecided = [path for path, stages in sides.items() if not stages >= {"2", "3"} and (git.folder / path).exists()]
-    files = {*undecided, *marked(git, list(sides))}
+    files = {*undecided, *_untouched(git, list(sides)), *marked(git, list(sides))}
     return f"a conflict in {listed(files)}" if files else None
 
 
@@ -43,6 +45,14 @@ def of_a_submodule(git: Git, path: str, *, moved: bool, untracked: bool) -> str 
     if moved and git("-C", path, "rev-list", "-n1", "HEAD", "--not", "--remotes"):
         return f"The submodule {path} has commits that its remote lacks"
     return None
+
+
+def _untouched(git: Git, files: list[str]) -> set[str]:
+    """Those that are still as a merge left them. A binary file or a link gets no markers, only our side's content."""
+    if not (files and git.says("rev-parse", "--quiet", "--verify", "AUTO_MERGE")):
+        return set()
+    edited = git.items("--literal-pathspecs", "diff", "--name-only", "--no-renames", "-z", "AUTO_MERGE", "--", *files)
+    return {path for path in files if path not in edited and os.path.lexists(git.folder / path)}
 
 
 def _submodules(git: Git) -> list[str]:

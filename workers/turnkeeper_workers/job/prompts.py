@@ -22,7 +22,10 @@ def for_work(job: Job, stage: Stage) -> str:
 
 def for_repair(job: Job, repair: Repair, trouble: Trouble) -> str:
     if trouble.theirs:
-        task = "Resolve the conflicts so that the intent of both sides is kept, and remove every marker."
+        task = (
+            "Resolve the conflicts so that the intent of both sides is kept, and remove every marker. "
+            "To keep a file that has no markers as it is, `git add` it."
+        )
         failure = f"A merge with {trouble.text} is in progress, with conflicts in:\n" + "\n".join(trouble.files)
     else:
         task = "Fix the cause of this failure in the code. Do not weaken or skip the check: it will run again."
