@@ -137,6 +137,18 @@ def test_a_conflict_in_a_binary_file_is_resolved_only_by_a_choice(yard, repo, pr
     assert (run.status, repo.read("logo")) == (status, landed)
 
 
+def test_a_submodules_hooks_are_put_back_as_set_up_left_them(yard, repo, tmp_path):
+    Repo(tmp_path, "library")
+    repo.git("submodule", "add", "../library", "vendor/hooks")
+    repo.git("commit", "-m", "Add a submodule")
+    hooks = ".git/modules/vendor/hooks/hooks"
+    stages = [agent(f"rm {hooks}/ours; touch {hooks}/post-checkout"), {"run": f'test "$(ls {hooks})" = ours'}]
+
+    run = yard.run(plan(repo, *stages, settings={"setup": f"rm -rf {hooks}; mkdir {hooks}; touch {hooks}/ours"}))
+
+    assert run.status == "completed"
+
+
 def test_a_commit_that_was_dropped_from_the_branch_does_not_come_back(yard, repo, probe):
     repo.commit({"secret": ""})
     run = while_it_works(yard, repo, probe, lambda: repo.git("reset", "--hard", repo.first), "touch a", MERGE)

@@ -5,17 +5,21 @@ Shell does the copying, so that for a job with a sandbox it happens inside one.
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from turnkeeper_workers.git.program import Git, GitError
 
-ALL = ("config", "info", "hooks", "objects/info/alternates")
+_OWN = ("config", "info", "hooks", "objects/info/alternates")
 
 _KEEP = """
-kept=$1; shift; mkdir -p "$kept/objects/info"
-for each; do rm -rf "$kept/$each"; [ ! -e ".git/$each" ] || cp -Rp ".git/$each" "$kept/$each" || exit; done
+kept=$1; shift
+for each; do
+    mkdir -p "$(dirname "$kept/$each")"; rm -rf "$kept/$each"
+    [ ! -e ".git/$each" ] || cp -Rp ".git/$each" "$kept/$each" || exit
+done
 """
 _RESTORE = """
 kept=$1; shift
@@ -24,13 +28,13 @@ for each; do rm -rf ".git/$each"; [ ! -e "$kept/$each" ] || cp -Rp "$kept/$each"
 """
 
 
-def keep(git: Git, kept: Path, names: Iterable[str]) -> None:
-    _run(git, _KEEP, str(kept), *names)
+def keep(git: Git, kept: Path) -> None:
+    _run(git, _KEEP, str(kept), *_OWN, *_hooks_of_submodules(git))
 
 
 def restore(git: Git, kept: Path, head: str) -> None:
     """A git directory that was deleted is made again around the files, at `head`."""
-    if _run(git, _RESTORE, str(kept), *ALL):
+    if _run(git, _RESTORE, str(kept), *_OWN, *_hooks_of_submodules(git)):
         git("update-ref", "HEAD", head)
         git("reset", "--quiet", "--mixed")
 
@@ -44,6 +48,17 @@ def ignore(git: Git, paths: Iterable[str]) -> None:
 def unlock(git: Git) -> None:
     """After a process was killed, perhaps in the middle of a git command."""
     git.execute(["find", ".git", "-name", "*.lock", "-type", "f", "-delete"])
+
+
+def _hooks_of_submodules(git: Git) -> Iterator[str]:
+    """Their settings stay as they are, since `git mv` and `git submodule` have reason to change those."""
+    own = git.folder.resolve() / ".git"
+    if (modules := own / "modules").resolve() != modules:
+        return  # A link may lead to a repository that is not the job's.
+    for folder, folders, files in os.walk(modules):
+        if "HEAD" in files and "objects" in folders:
+            yield str(Path(folder, "hooks").relative_to(own))
+            folders[:] = {"modules"} & {*folders}
 
 
 def _run(git: Git, script: str, *arguments: str, input: str = "") -> bytes:

@@ -96,7 +96,7 @@ class Workspace:
 
     def finish(self, build: int, ignored: Sequence[str]) -> None:
         controls.ignore(self.git, ignored)
-        controls.keep(self.git, self._controls, controls.ALL)
+        controls.keep(self.git, self._controls)
         about = {"build": build, "name": self.folder.name, "url": self._mirror.url, "sandboxed": self._sandboxed}
         spool.put(self.root / "about.json", about)
 
@@ -195,7 +195,7 @@ class Workspace:
         # By name where that is cheap, so that a file which an agent adds beside them is not ignored too.
         made = git.items(*untracked)
         controls.ignore(git, made if len(made) <= _IGNORED_BY_NAME else git.items(*untracked, "--directory"))
-        controls.keep(git, self._controls, controls.ALL)
+        controls.keep(git, self._controls)
 
     def _stage_all(self, head: str) -> Git:
         (self._index / "index.lock").unlink(missing_ok=True)
