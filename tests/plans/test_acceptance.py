@@ -112,6 +112,11 @@ def test_a_pinned_artifact_is_compared(yard, repo, content, status):
     assert yard.run(plan(repo, check)).status == status
 
 
+@pytest.mark.parametrize(("word", "status"), [("hello", "completed"), ("goodbye", "failed")])
+def test_an_artifacts_check_runs_though_no_command_makes_it(yard, repo, word, status):
+    assert yard.run(plan(repo, {"artifact": "README", "check": f"grep {word} README"})).status == status
+
+
 def test_a_result_is_cached_and_a_miss_gives_its_reason(either_yard, repo, monkeypatch):
     yard = either_yard
 

@@ -82,7 +82,7 @@ def _begin(job: Job) -> Outcome:
     if state.stage != stage.name:
         state.stage, state.began, state.interruptions = stage.name, None, 0
     state.began = state.began or job.saved.head
-    if stage.name in state.worked:
+    if stage.name in state.worked or (stage.check and not (stage.agent or stage.run)):
         return checking.begin(job, stage, "check", stage.check)
     if stage.agent:
         return launching.agent(job, "work", stage, stage, prompts.for_work(job, stage))
