@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.repos import MERGE, Repo, agent, gate, note, notes, plan, writer
-from turnkeeper import WrongStatus
+from turnkeeper import InvalidInput, WrongStatus
 
 
 def held(name, **fields):
@@ -221,3 +221,9 @@ def test_a_spent_budget_dispatches_no_further_job(yard, repo):
     run = yard.run(plan(repo, jobs={name: writer(name) for name in "abcdef"}, max_parallel=2, budget={"attempts": 0}))
 
     assert (run.status, run.children, run.reason.count("is blocked")) == ("blocked", 2, 1)
+
+
+@pytest.mark.parametrize("budget", [5, "usd=5"])
+def test_a_budget_that_is_no_dict_is_refused(yard, repo, budget):
+    with pytest.raises(InvalidInput, match="A budget is a dict"):
+        yard.client.start_plan(plan(repo, {"run": "true"}), budget=budget)

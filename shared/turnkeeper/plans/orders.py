@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
 
-from turnkeeper import starts, times
+from turnkeeper import budget, starts, times
 from turnkeeper.budget import Budget
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import InvalidInput
@@ -104,15 +104,15 @@ def integration_of(run_id: str, repo: Repo, attempt: int = 1) -> Target:
 
 
 def plan_run(order: PlanOrder, **options: Unpack[PlanOptions]) -> NewRun:
-    record, budget = stored(order), stored(order.plan.budget) | dict(options.get("budget") or {})
+    amounts = stored(order.plan.budget) | budget.parse(options.get("budget") or {})
     return NewRun(
         kind="plan",
         name=order.plan.name,
-        records={"input": dumps(record)},
+        records={"input": dumps(stored(order))},
         # Not the plan's content: a start that is repeated after an edit still means the run that has the key.
         fingerprint=digest(json.dumps(["plan", order.plan.name, order.input])),
         queue=addresses.queue(next(iter(order.plan.repos.values())).url),
-        **_checked({**options, "budget": budget}),
+        **_checked({**options, "budget": amounts}),
     )
 
 
