@@ -8,6 +8,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 
 from support.repos import MERGE, agent, gate, note, notes, plan, repair
+from turnkeeper.plans import bundled
 
 PASS = """echo '{"verdict": "pass"}'"""
 SHA256 = hashlib.sha256(b"bug\n").hexdigest()
@@ -138,3 +139,11 @@ def test_a_finding_about_a_secret_is_redacted_and_still_a_finding(yard, repo):
     run = yard.run(reviewed(repo, answer(evidence="It has password=hunter2hunter2, and logs token="), rework=0))
 
     assert run.error.message.count("It has password=[redacted], and logs token=") == 1
+
+
+def test_the_bundled_review_leaves_out_no_repository_whatever_their_names():
+    urls = ["/one/api", "/one/api-3", "/two/api"]
+
+    content = bundled.review(urls, "codex", None, fixes=0, check=None, merge=False, details={})
+
+    assert list(content["repos"].values()) == urls

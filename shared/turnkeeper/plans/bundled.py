@@ -35,7 +35,9 @@ def review(
     named: dict[str, str] = {}
     for url in dict.fromkeys(addresses.resolve(each, Path.cwd()) for each in repos):
         name = re.sub(r"^\W+", "", addresses.key(url).rpartition("-")[0]) or "repo"
-        named[f"{name}-{len(named) + 1}" if name in named else name] = url
+        while name in named:
+            name = f"{name}-{len(named) + 1}"
+        named[name] = url
     return {
         "version": 1,
         "name": "review",
