@@ -12,12 +12,12 @@ from turnkeeper.plans.orders import JobOrder, Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Evidence, JobState, Snapshot
 from turnkeeper.redaction import excerpt
-from turnkeeper_workers.engine.fleet import Fleet
 from turnkeeper_workers.engine.outcomes import Wait
 from turnkeeper_workers.engine.turn import Changes, Turn
 from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.git.workspace import Workspace
 from turnkeeper_workers.host import Host
+from turnkeeper_workers.job.supervising import SupervisingRun
 
 
 class Blocked(Exception):
@@ -31,19 +31,17 @@ class Failed(Exception):
         self.error = RunError(type=type, message=excerpt(message, 4000))
 
 
-class Job:
+class Job(SupervisingRun):
+    state: JobState
+
     def __init__(self, turn: Turn, host: Host, lock: int) -> None:
-        self.id, self.turn, self.host, self.fleet = turn.run.id, turn, host, Fleet(turn)
+        super().__init__(turn, host)
         self.order = order = JobOrder.model_validate_json(turn.read(["input"])["input"])
         self.steps = order.job.steps
         self.mirror = Mirror(host, order.repo.url, [lock])
         self.workspace = Workspace(host, self.id, order.repo_name, self.mirror, order.job.sandbox)
         self.state = JobState.model_validate(turn.run.checkpoint or {})
         self.settle()
-
-    @property
-    def changes(self) -> Changes:
-        return self.turn.changes
 
     @property
     def saved(self) -> Snapshot:
@@ -73,9 +71,6 @@ class Job:
     def named(self, name: str | None) -> Stage:
         return next((each for each in self.steps if each.name == name), None) or self.merge_stage
 
-    def checkpoint(self) -> dict[str, Any]:
-        return self.state.model_dump(mode="json", exclude_defaults=True)
-
     def settle(self) -> None:
         """Make the present state the one that `roll_back` goes to."""
         self._settled = self.state.model_copy(deep=True)
@@ -84,14 +79,8 @@ class Job:
         self.state, self.turn.changes = self._settled.model_copy(deep=True), Changes()
 
     def store(self) -> None:
-        """Write what has changed so far, in the middle of the turn."""
-        changes, self.turn.changes = self.changes, Changes()
-        changes.checkpoint = self.checkpoint()
-        self.turn.save(changes)
+        super().store()
         self.settle()
-
-    def emit(self, type: str, /, **data: Any) -> None:
-        self.changes.events.append((type, data))
 
     def wait_for(self, kind: str, request_id: str | None = None, **details: Any) -> Wait:
         self.changes.requests.append({"id": request_id or kind, "kind": kind, **details})

@@ -11,11 +11,11 @@ from turnkeeper.plans import addresses, progress
 from turnkeeper.plans.orders import JobOrder, PlanOrder, Target, integration_of, job_run
 from turnkeeper.plans.schema import File, Job
 from turnkeeper.plans.states import PlanState
-from turnkeeper_workers.engine.fleet import Fleet
 from turnkeeper_workers.engine.outcomes import Block, Continue, Outcome, Wait
-from turnkeeper_workers.engine.turn import Changes, Turn, acts
+from turnkeeper_workers.engine.turn import Turn, acts
 from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.host import Host
+from turnkeeper_workers.job.supervising import SupervisingRun
 
 
 class Parsed:
@@ -36,26 +36,13 @@ class Parsed:
         return found
 
 
-class PlanRun:
+class PlanRun(SupervisingRun):
+    state: PlanState
+
     def __init__(self, turn: Turn, host: Host, parsed: Parsed) -> None:
-        self.id, self.turn, self.host, self.fleet = turn.run.id, turn, host, Fleet(turn)
+        super().__init__(turn, host)
         self.parsed, self.order, self.plan = parsed, parsed.order, parsed.order.plan
         self.state = PlanState.model_validate(turn.run.checkpoint or {})
-
-    @property
-    def changes(self) -> Changes:
-        return self.turn.changes
-
-    def checkpoint(self) -> dict[str, Any]:
-        return self.state.model_dump(mode="json", exclude_defaults=True)
-
-    def store(self) -> None:
-        changes, self.turn.changes = self.changes, Changes()
-        changes.checkpoint = self.checkpoint()
-        self.turn.save(changes)
-
-    def emit(self, type: str, /, **data: Any) -> None:
-        self.changes.events.append((type, data))
 
     def enter(self, phase: Any) -> Continue:
         self.state.phase, self.state.visited = phase, []
