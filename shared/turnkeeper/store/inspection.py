@@ -77,6 +77,10 @@ def given(connection: sa.Connection, run_id: str) -> dict[str, Any]:
     return found
 
 
+def tenant(connection: sa.Connection, run_id: str) -> str | None:
+    return connection.scalar(sa.select(_runs.tenant).where(_runs.id == run_id)) or None
+
+
 def commands(connection: sa.Connection, run_id: str, limit: int) -> list[Relative]:
     """The latest commands at or below a run, in their order."""
     below = sa.union_all(sa.select(runs.below(run_id).c.id), sa.select(_runs.id).where(_runs.id == run_id))

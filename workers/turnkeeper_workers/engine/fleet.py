@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from turnkeeper import queues
 from turnkeeper.model import RunInfo
-from turnkeeper.store import budgets, controls, grants, logs, results, runs, tables, workers
+from turnkeeper.store import budgets, controls, grants, inspection, logs, results, runs, tables, workers
 from turnkeeper.store.holds import Want
 from turnkeeper_workers.engine.turn import Turn
 
@@ -55,7 +55,7 @@ class Fleet:
         return sorted({host for each in able for host in map(queues.host_of, each.queues) if host})
 
     def tenant(self) -> str | None:
-        return self.look([self._turn.run.id])[self._turn.run.id].tenant
+        return self._turn.consult(inspection.tenant, self._turn.run.id)
 
     def cached(self, key: results.Key) -> tuple[str | None, str]:
         return self._turn.consult(results.find, key)
