@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from turnkeeper.plans import addresses
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.git.program import Git
 
 _OPERATIONS = {
@@ -20,11 +21,6 @@ _OPERATIONS = {
 }
 # A rebase or a bisection detaches HEAD, and notes here which branch it is about.
 _DETACHED_FROM = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
-
-
-def listed(paths: Iterable[str], most: int = 20) -> str:
-    names = sorted(paths)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def unfit(url: str, ref: str | None, env: Mapping[str, str]) -> str | None:

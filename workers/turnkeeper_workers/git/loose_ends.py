@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.git.program import Git
 
 _REPLAYS = {"rebase-merge": "a rebase", "rebase-apply": "a rebase", "sequencer": "a cherry-pick"}

@@ -11,7 +11,7 @@ from turnkeeper.plans.states import Activity
 from turnkeeper_workers.engine.outcomes import Continue, Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import inputs
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.job import launching, repairing
 from turnkeeper_workers.job.context import Job

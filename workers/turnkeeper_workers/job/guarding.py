@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from turnkeeper.plans import globs
 from turnkeeper_workers.git import loose_ends
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.job.context import Blocked, Failed, Job
 
 

@@ -7,7 +7,7 @@ from turnkeeper.plans.states import Trouble
 from turnkeeper_workers.engine.outcomes import Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import loose_ends
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.job import guarding, launching, prompts, saving
 from turnkeeper_workers.job.context import Blocked, Failed, Job
 from turnkeeper_workers.job.endings import Ending

@@ -8,7 +8,7 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import findings
 from turnkeeper.plans.findings import Finding, Review
 from turnkeeper.plans.schema import Stage
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.job import repairing, saving
 from turnkeeper_workers.job.context import Blocked, Job
 from turnkeeper_workers.job.endings import Ending

@@ -12,6 +12,7 @@ from turnkeeper.plans.schema import Repo
 from turnkeeper.plans.states import Place
 from turnkeeper_workers.engine.outcomes import Fail, Outcome
 from turnkeeper_workers.git import checkouts, inputs, integration
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.git.mirror import Mirror, NoSuchRef
 from turnkeeper_workers.git.workspace import Workspace
 from turnkeeper_workers.plan.context import PlanRun
@@ -50,8 +51,7 @@ def _look_at(run: PlanRun, name: str, mirror: Mirror) -> Outcome | None:
     hashes = inputs.hashes(unpinned.values(), (mirror, base), {name: (mirror, base)}, run.order.folder)
     if missing := unpinned.keys() - hashes.keys():
         return _refusal(
-            f'The inputs {checkouts.listed(missing)} do not exist at the start, in "{name}". Commit them, or give '
-            "each a sha256."
+            f'The inputs {listed(missing)} do not exist at the start, in "{name}". Commit them, or give each a sha256.'
         )
     run.state.places[name] = Place(into=into, base=base, hashes=hashes)
     if run.parsed.integrates:

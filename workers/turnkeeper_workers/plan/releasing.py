@@ -10,7 +10,7 @@ from turnkeeper_workers.engine.outcomes import Block, Outcome, Retry, Wait
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import landing as branch
 from turnkeeper_workers.git import setbacks
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.git.mirror import Conflict, Mirror
 from turnkeeper_workers.git.program import GitError
 from turnkeeper_workers.plan import accepting

@@ -14,7 +14,7 @@ from turnkeeper.plans.schema import Job
 from turnkeeper.redaction import excerpt
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Outcome
 from turnkeeper_workers.engine.turn import acts
-from turnkeeper_workers.git.checkouts import listed
+from turnkeeper_workers.git.listing import listed
 from turnkeeper_workers.plan.context import PlanRun
 
 _MOST_BLOCKED = 50
