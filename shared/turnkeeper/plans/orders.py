@@ -100,7 +100,7 @@ class JobOrder(BaseModel):
 
 def integration_of(run_id: str, repo: Repo, attempt: int = 1) -> Target:
     name = f"integration-{digest(ascii([repo.url, repo.into]))[:12]}-{attempt}"
-    return Target(url=repo.checkpoints or repo.url, ref=f"refs/turnkeeper/{run_id}/{name}")
+    return Target(url=repo.checkpoints_url, ref=f"refs/turnkeeper/{run_id}/{name}")
 
 
 def plan_run(order: PlanOrder, **options: Unpack[PlanOptions]) -> NewRun:

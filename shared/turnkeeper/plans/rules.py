@@ -7,6 +7,7 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from turnkeeper.plans import progress
 from turnkeeper.plans.schema import Job, Plan, Stage
 
 Place = tuple[str | int, ...]
@@ -36,7 +37,7 @@ def faults(plan: Plan) -> Iterator[Fault]:
             yield Fault(("accept", number, "network"), _NEEDS_A_SANDBOX)
     yield from _twins([(("accept", number), check) for number, check in enumerate(plan.accept)])
     try:
-        graphlib.TopologicalSorter({name: job.needs for name, job in plan.jobs.items()}).prepare()
+        progress.in_order(plan)
     except graphlib.CycleError as error:
         ring = error.args[1][::-1]
         yield Fault(("jobs", ring[0], "needs"), f"these jobs form a cycle: {' needs '.join(ring)}. Remove one need.")

@@ -53,6 +53,10 @@ class Repo(Part):
     checkpoints: f.Text | None = None
     """Another remote for the refs under refs/turnkeeper/."""
 
+    @property
+    def checkpoints_url(self) -> str:
+        return self.checkpoints or self.url
+
 
 class Agent(Part):
     preset: Preset | None = None

@@ -155,5 +155,5 @@ def _left_by(connection: sa.Connection, row: Any, hosts: set[str]) -> Iterator[L
     else:
         repos = list(PlanOrder.model_validate_json(given).plan.repos.values())
     for repo in repos:
-        yield Leftover(row.id, queue := addresses.queue(repo.url), repo.url, repo.checkpoints or repo.url)
+        yield Leftover(row.id, queue := addresses.queue(repo.url), repo.url, repo.checkpoints_url)
         yield from (Leftover(row.id, queues.on_host(queue, host), repo.url, "") for host in hosts)

@@ -23,10 +23,7 @@ def decide(job: Job, stage: Stage) -> Outcome:
     answer, job.state.answer, job.state.asked = job.state.answer or {}, None, None
     failure = objection(answer)
     job.record("approval", failure, by=answer["by"])
-    if failure:
-        repairing.after_a_failure(job, stage, failure, "")
-    else:
-        job.state.passed.append(stage.name)
+    repairing.after_a_verdict(job, stage, failure)
     return Continue()
 
 

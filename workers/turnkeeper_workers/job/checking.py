@@ -12,7 +12,6 @@ from turnkeeper_workers.engine.outcomes import Continue, Outcome
 from turnkeeper_workers.engine.turn import acts
 from turnkeeper_workers.git import inputs
 from turnkeeper_workers.git.listing import listed
-from turnkeeper_workers.git.mirror import Mirror
 from turnkeeper_workers.job import launching, repairing
 from turnkeeper_workers.job.context import Job
 from turnkeeper_workers.job.endings import Ending
@@ -32,10 +31,7 @@ def begin(job: Job, stage: Stage, activity: Activity, command: str | list[str] |
     elif stage.artifact and not failure:
         facts["artifact"], failure = _artifact(job, stage.artifact)
     job.record(activity, failure, **facts)
-    if failure:
-        repairing.after_a_failure(job, stage, failure, "")
-    else:
-        job.state.passed.append(stage.name)
+    repairing.after_a_verdict(job, stage, failure)
     return Continue()
 
 
@@ -53,8 +49,7 @@ def conclude(job: Job, stage: Stage, ending: Ending, failure: str | None, checke
 
 
 def _inputs(job: Job, stage: Stage) -> tuple[dict[str, str], str | None]:
-    beside = {name: (Mirror(job.host, it.url), job.state.siblings[name]) for name, it in job.order.siblings.items()}
-    found = inputs.hashes(stage.inputs, (job.mirror, job.saved.tree), beside, job.order.folder)
+    found = inputs.hashes(stage.inputs, (job.mirror, job.saved.tree), job.siblings(), job.order.folder)
     wrong = [each.path for each in stage.inputs if found.get(each.path) != job.order.hashes[each.path]]
     return (
         found,

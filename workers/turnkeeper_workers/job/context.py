@@ -71,6 +71,12 @@ class Job(SupervisingRun):
     def named(self, name: str | None) -> Stage:
         return next((each for each in self.steps if each.name == name), None) or self.merge_stage
 
+    def siblings(self) -> dict[str, tuple[Mirror, str]]:
+        """The repositories beside its own, each with its commit."""
+        return {
+            name: (Mirror(self.host, it.url), self.state.siblings[name]) for name, it in self.order.siblings.items()
+        }
+
     def settle(self) -> None:
         """Make the present state the one that `roll_back` goes to."""
         self._settled = self.state.model_copy(deep=True)

@@ -46,14 +46,12 @@ def provide_a_workspace(job: Job) -> None:
         return
     if state.saved is None:
         _pin_the_base(job)
-    siblings = {name: (Mirror(job.host, each.url), state.siblings[name]) for name, each in job.order.siblings.items()}
+    siblings = job.siblings()
     for name, (mirror, commit) in siblings.items():
         _obtain(mirror, commit, job.order.siblings[name].source)
     _obtain(job.mirror, state.onto or job.saved.head, job.target)
     if state.ref:
-        _obtain(
-            job.mirror, job.saved.commit, Target(url=job.order.repo.checkpoints or job.order.repo.url, ref=state.ref)
-        )
+        _obtain(job.mirror, job.saved.commit, Target(url=job.order.repo.checkpoints_url, ref=state.ref))
     if superseded := Workspace.found(job.host, job.id):
         with suppress(GitError):
             saving.set_aside(job, *superseded.rescue())

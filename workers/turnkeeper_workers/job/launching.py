@@ -67,7 +67,7 @@ def variables(job: Job, stage: Stage) -> dict[str, str]:
         "TURNKEEPER_NEEDS": dumps(order.needs),
         "TURNKEEPER_PLAN_FOLDER": order.folder,
         "TURNKEEPER_REPOS": str(workspace.folder.parent),
-        "TURNKEEPER_CHECKPOINTS": order.repo.checkpoints or order.repo.url,
+        "TURNKEEPER_CHECKPOINTS": order.repo.checkpoints_url,
         "TURNKEEPER_INTEGRATION": integration_of(job.id, order.repo, job.state.attempt).ref,
     }
 

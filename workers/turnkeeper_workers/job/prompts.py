@@ -32,7 +32,7 @@ def for_repair(job: Job, repair: Repair, trouble: Trouble) -> str:
         failure = f'The stage "{trouble.stage}" failed. {trouble.text}'
     if repair.prompt:
         return f"{filled(job, repair.prompt)}\n\n{failure}"
-    aim = next((filled(job, each.prompt or "{input}") for each in job.steps if each.agent), job.order.input)
+    aim = next((for_work(job, each) for each in job.steps if each.agent), job.order.input)
     return "\n\n".join([task, *[f"The work in this repository was meant to do this:\n{aim}"] * bool(aim), failure])
 
 

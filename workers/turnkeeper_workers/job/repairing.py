@@ -13,6 +13,13 @@ from turnkeeper_workers.job.context import Blocked, Failed, Job
 from turnkeeper_workers.job.endings import Ending
 
 
+def after_a_verdict(job: Job, stage: Stage, failure: str | None, output: str = "") -> None:
+    if failure:
+        after_a_failure(job, stage, failure, output)
+    else:
+        job.state.passed.append(stage.name)
+
+
 def after_a_failure(job: Job, stage: Stage, failure: str, output: str) -> None:
     job.state.worked = [name for name in job.state.worked if name != stage.name]
     if not _ask_for_one(job, stage, Trouble(stage=stage.name, text=f"{failure}\n\n{output}".strip())):

@@ -41,10 +41,7 @@ def judge(job: Job, stage: Stage, ending: Ending) -> None:
         raise Blocked(f"{failure} See: turnkeeper logs {ending.launch.child}. To review again, mend that") from None
     objection = None if review.verdict == "pass" else f"The review says {review.verdict}. {review.summary}".strip()
     ending.record(job, objection, verdict=review.verdict, findings=review.findings)
-    if objection:
-        repairing.after_a_failure(job, stage, objection, "\n".join(map(str, review.findings)))
-    else:
-        job.state.passed.append(stage.name)
+    repairing.after_a_verdict(job, stage, objection, "\n".join(map(str, review.findings)))
 
 
 def _answer(ending: Ending) -> Review:

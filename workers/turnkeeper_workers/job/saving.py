@@ -116,7 +116,7 @@ def _diff(job: Job) -> str:
 def _publish(job: Job, commit: str, ref: str) -> bool:
     if guarding.copied_files_in(job, commit):
         return False
-    job.mirror.push(commit, Target(url=job.order.repo.checkpoints or job.order.repo.url, ref=ref))
+    job.mirror.push(commit, Target(url=job.order.repo.checkpoints_url, ref=ref))
     return True
 
 

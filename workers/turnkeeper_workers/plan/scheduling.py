@@ -111,7 +111,7 @@ def _start(run: PlanRun, name: str, job: Job) -> str:
     for result in needs.values():
         if result["repo"] in sources and result["workspace"]:  # It has commits that it did not merge.
             spec = plan.repos[result["repo"]]
-            sources[result["repo"]] = Target(url=spec.checkpoints or spec.url, ref=result["ref"])
+            sources[result["repo"]] = Target(url=spec.checkpoints_url, ref=result["ref"])
     return run.start_job(
         name,
         job,

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from turnkeeper_workers.command.presets import state
-from turnkeeper_workers.command.presets.protocol import Invocation, Task
-from turnkeeper_workers.command.presets.reader import Reader, Record, Trouble, classify, show_call, show_result
+from turnkeeper_workers.command.presets.protocol import Invocation, Task, Trouble
+from turnkeeper_workers.command.presets.reader import Reader, Record, classify, show_call, show_result
 
 # Tools are allowed by name, because Claude Code refuses to skip its permission checks for root.
 _WRITING = ["--permission-mode=acceptEdits", "--allowedTools=Bash,Read,Edit,Write,NotebookEdit,WebFetch,WebSearch"]

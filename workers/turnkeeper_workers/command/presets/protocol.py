@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+Trouble = Literal["rate_limit", "login", "unattended", "error"]
+
 
 @dataclass(frozen=True)
 class Task:
@@ -41,7 +43,7 @@ class Report:
     model: str | None = None
     usage: dict[str, float] = field(default_factory=dict)
     """Whichever are known of the fields of `Usage`. `input_tokens` includes the cached ones."""
-    trouble: Literal["rate_limit", "login", "unattended", "error"] | None = None
+    trouble: Trouble | None = None
     message: str = ""
     """The vendor's words about the trouble."""
     retry_after: float | None = None

@@ -5,11 +5,8 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from typing import Literal
 
-from turnkeeper_workers.command.presets.protocol import Report
-
-Trouble = Literal["rate_limit", "login", "unattended", "error"]
+from turnkeeper_workers.command.presets.protocol import Report, Trouble
 
 _RATE_LIMIT = re.compile(r"rate.?limit|usage.?limit|too many requests|quota|credit balance|out of credits", re.I)
 _LOGIN = re.compile(r"not logged in|(log|sign) in again|unauthorized|api.?key is missing", re.I)
