@@ -12,6 +12,9 @@ from turnkeeper.plans.schema import Job, Plan, Stage
 
 Place = tuple[str | int, ...]
 
+_LONGEST_STAGE_NAME = 100
+_NEEDS_A_SANDBOX = "only a sandbox can turn the network off. Add `sandbox: true` to the plan."
+
 
 class Fault(NamedTuple):
     place: Place
@@ -60,10 +63,6 @@ def unknown_agents(plan: Plan, registered: Collection[str]) -> Iterator[Fault]:
         if name not in registered:
             advice = suggestion(name, [*plan.agents, *registered])
             yield Fault(place, f'the agent "{name}" is not under `agents`, nor in a file given by --with. {advice}')
-
-
-_LONGEST_STAGE_NAME = 100
-_NEEDS_A_SANDBOX = "only a sandbox can turn the network off. Add `sandbox: true` to the plan."
 
 
 def _of_job(plan: Plan, name: str, job: Job) -> Iterator[Fault]:

@@ -263,9 +263,8 @@ class Plan(Part):
 
     @property
     def integrates(self) -> bool:
-        return bool(self.accept) or all(
-            any(getattr(job, it) for job in self.jobs.values()) for it in ("accept", "merges")
-        )
+        jobs = self.jobs.values()
+        return bool(self.accept) or (any(job.accept for job in jobs) and any(job.merges for job in jobs))
 
     def repo_of(self, part: Job | Check) -> str:
         return part.repo or next(iter(self.repos))

@@ -6,7 +6,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from turnkeeper_workers.host import Host
@@ -25,8 +25,7 @@ def holding(path: Path, patience: float) -> Iterator[int]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if time.monotonic() > deadline:
-                    with suppress(FileNotFoundError):
-                        path.unlink()
+                    path.unlink(missing_ok=True)
                 time.sleep(0.01)
                 continue
             if not os.fstat(file.fileno()).st_nlink:

@@ -47,9 +47,8 @@ def _admission(job: Job) -> Outcome | None:
         return Continue()
     # Always in this order, or two jobs could each hold what the other waits for.
     wants = [Want(f"lock:{name}") for name in sorted(order.job.locks)]
-    wants += [Want(f"plan:{job.turn.run.parent_id}", order.max_parallel)] * bool(
-        order.max_parallel and not state.by_hand
-    )
+    if order.max_parallel and not state.by_hand:
+        wants.append(Want(f"plan:{job.turn.run.parent_id}", order.max_parallel))
     return None if all(map(job.fleet.hold, wants)) else Wait()
 
 

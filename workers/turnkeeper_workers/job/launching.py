@@ -44,9 +44,13 @@ def agent(job: Job, activity: Activity, stage: Stage, asked: Stage | Repair, pro
         return OverBudget(budget.FOR_AN_ATTEMPT)
     state.launches += 1
     name, order = slot.removeprefix("agent:"), _order(job, activity, stage)
-    make = _command_line_agent if name in known else _registered_agent
-    new = make(job, name, order, asked, prompt, activity)
-    new = replace(new, name=_name(job, activity, stage)) if name in known else new
+    assignment = Assignment(
+        name=name, prompt=prompt, model=asked.model, effort=asked.effort, read_only=activity == "review"
+    )
+    if name in known:
+        new = command_run(_name(job, activity, stage), _for_a_command_line(job, order, assignment), _queue(job))
+    else:
+        new = _registered_agent(job, order, assignment)
     job.changes.acts.append(acts.hand_over(slot, new.id))
     return _start(job, activity, stage, new, agent=name)
 
@@ -79,37 +83,25 @@ def _start(job: Job, activity: Activity, stage: Stage, new: NewRun, **notes: Any
     return await_child(job, launch)
 
 
-def _command_line_agent(
-    job: Job, name: str, order: CommandOrder, asked: Stage | Repair, prompt: str, activity: Activity
-) -> NewRun:
-    spec = job.order.agents[name]
-    order.command, order.env = spec.command, spec.env | order.env
-    order.agent = Assignment(
-        name=name,
-        prompt=prompt,
-        preset=spec.preset,
-        args=spec.args,
-        model=asked.model or spec.model,
-        effort=asked.effort or spec.effort,
-        read_only=activity == "review",
-        cooldown=min(_FIRST_COOLDOWN * 2 ** min(job.state.limited, 10), _LONGEST_COOLDOWN),
-    )
-    return command_run(name, order, _queue(job))
+def _for_a_command_line(job: Job, order: CommandOrder, asked: Assignment) -> CommandOrder:
+    spec = job.order.agents[asked.name]
+    asked.preset, asked.args = spec.preset, spec.args
+    asked.model, asked.effort = asked.model or spec.model, asked.effort or spec.effort
+    asked.cooldown = min(_FIRST_COOLDOWN * 2 ** min(job.state.limited, 10), _LONGEST_COOLDOWN)
+    return order.model_copy(update={"command": spec.command, "env": spec.env | order.env, "agent": asked})
 
 
-def _registered_agent(
-    job: Job, name: str, order: CommandOrder, asked: Stage | Repair, prompt: str, activity: Activity
-) -> NewRun:
+def _registered_agent(job: Job, order: CommandOrder, asked: Assignment) -> NewRun:
     settings: Any = {"thinking": asked.effort} if asked.effort else None
-    new = starts.agent_run(name, prompt, model=asked.model, model_settings=settings, deadline=order.timeout)
+    new = starts.agent_run(asked.name, asked.prompt, model=asked.model, model_settings=settings, deadline=order.timeout)
     workspace = {
         "commands": order.model_dump(mode="json", exclude_defaults=True, exclude={"blocks_if_lost"}),
         "queue": _queue(job),
-        "read_only": activity == "review",
+        "read_only": asked.read_only,
         "verdict": str(job.workspace.verdict_of(new.id)),
     }
     records = {"input": dumps(json.loads(new.records["input"]) | {"workspace": workspace})}
-    return replace(new, records=records, queue=queues.on_host(queues.of_agent(name), job.host.id))
+    return replace(new, records=records, queue=queues.on_host(queues.of_agent(asked.name), job.host.id))
 
 
 def _order(job: Job, activity: Activity, stage: Stage) -> CommandOrder:
