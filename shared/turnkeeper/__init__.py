@@ -19,18 +19,20 @@ from turnkeeper.exports import on_demand
 
 if TYPE_CHECKING:
     from turnkeeper.async_client import AsyncClient
+    from turnkeeper.budget import Budget
     from turnkeeper.client import Client
     from turnkeeper.handles import AsyncRun, Run
-    from turnkeeper.model import Event, RunInfo, Status
+    from turnkeeper.model import Event, Limit, Request, RunError, RunInfo, Status, Usage
     from turnkeeper.settings import Settings
 else:
     __getattr__ = on_demand(
         __name__,
         {
             "async_client": "AsyncClient",
+            "budget": "Budget",
             "client": "Client",
             "handles": "AsyncRun Run",
-            "model": "Event RunInfo Status",
+            "model": "Event Limit Request RunError RunInfo Status Usage",
             "settings": "Settings",
         },
     )
@@ -38,14 +40,18 @@ else:
 __all__ = [
     "AsyncClient",
     "AsyncRun",
+    "Budget",
     "Client",
     "Event",
     "InvalidInput",
     "KeyConflict",
+    "Limit",
+    "Request",
     "ResultTimeout",
     "Run",
     "RunBlocked",
     "RunCancelled",
+    "RunError",
     "RunFailed",
     "RunInfo",
     "RunNotFound",
@@ -54,5 +60,6 @@ __all__ = [
     "Status",
     "StoreUnavailable",
     "TurnkeeperError",
+    "Usage",
     "WrongStatus",
 ]

@@ -6,8 +6,8 @@ from turnkeeper.exports import on_demand
 
 if TYPE_CHECKING:
     from turnkeeper_workers.agent.config import AgentConfig
-    from turnkeeper_workers.agent.context import UNSAFE_TO_REPEAT, current_call
-    from turnkeeper_workers.agent.waits import Child, ChildFailed, receive, run_child, sleep, start_child
+    from turnkeeper_workers.agent.context import UNSAFE_TO_REPEAT, ToolCall, current_call
+    from turnkeeper_workers.agent.waits import Child, ChildFailed, ChildResult, receive, run_child, sleep, start_child
     from turnkeeper_workers.testing.crashes import CrashTestFailed, crash_test
     from turnkeeper_workers.worker.app import create_app, install
     from turnkeeper_workers.worker.schedules import schedule
@@ -16,8 +16,8 @@ else:
         __name__,
         {
             "agent.config": "AgentConfig",
-            "agent.context": "UNSAFE_TO_REPEAT current_call",
-            "agent.waits": "Child ChildFailed receive run_child sleep start_child",
+            "agent.context": "UNSAFE_TO_REPEAT ToolCall current_call",
+            "agent.waits": "Child ChildFailed ChildResult receive run_child sleep start_child",
             "testing.crashes": "CrashTestFailed crash_test",
             "worker.app": "create_app install",
             "worker.schedules": "schedule",
@@ -29,7 +29,9 @@ __all__ = [
     "AgentConfig",
     "Child",
     "ChildFailed",
+    "ChildResult",
     "CrashTestFailed",
+    "ToolCall",
     "crash_test",
     "create_app",
     "current_call",

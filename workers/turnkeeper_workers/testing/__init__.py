@@ -1,1 +1,1 @@
-"""For test suites: the engine moved by hand, and the crash test of users' agents."""
+"""The engine moved by hand, and the crash test. It is private: import `crash_test` from `turnkeeper_workers`."""
