@@ -21,6 +21,8 @@ REPOS = {
     },
 }
 
+if len(sys.argv) != 2 or Path(sys.argv[1]).exists():
+    sys.exit("Name a folder that does not exist yet: python set_up.py FOLDER")
 folder = Path(sys.argv[1])
 shutil.copytree(Path(__file__).parent, folder, ignore=shutil.ignore_patterns("set_up.py"))
 for name, files in REPOS.items():
