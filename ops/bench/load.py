@@ -29,7 +29,7 @@ async def drive(contestant: Contestant, script: Script, in_flight: int = 1, seco
     return script.turns * sum(await asyncio.gather(*(one_after_another() for _ in range(in_flight))))
 
 
-async def warm_up(contestant: Contestant, in_flight: int = IN_FLIGHT, seconds: float = 1) -> None:
+async def warm_up(contestant: Contestant, in_flight: int = IN_FLIGHT, seconds: float = 2) -> None:
     """Gets late imports, connections and prepared statements out of the way."""
     await drive(contestant, Script(3), in_flight, seconds)
 

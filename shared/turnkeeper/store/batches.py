@@ -23,6 +23,11 @@ from turnkeeper.store.events import NewEvent
 _LARGE_BYTES = 2**18
 """A larger move is sent by itself, so that it delays no other."""
 _MOST_MOVES = 64
+_LINGER_SECONDS = 0.03
+
+lull = threading.Event()
+"""Clear while an event loop of this process has work. More moves are then on their way, and worth waiting for."""
+lull.set()
 
 # A join by `= ANY` cannot be hashed, so a plan made for a small table does not go on to scan a large one.
 _STATEMENT = f"""
@@ -147,6 +152,8 @@ class Batches:
         batch: dict[str, tuple[Move, Reply]] = {}
         with closing(prepared.Line(self._database, detached=True)) as line:
             while (item := waiting.get()) or batch:
+                if not batch:
+                    lull.wait(_LINGER_SECONDS)
                 if item and batch.setdefault(item[0].run_id, item) is not item:
                     item[1].set_result(None)  # A statement changes a row only once.
                 if len(batch) == _MOST_MOVES or waiting.empty():

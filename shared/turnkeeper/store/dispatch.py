@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper.model import RunError, Status
-from turnkeeper.store import controls, notifications, trees
+from turnkeeper.store import controls, limits, notifications, trees
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database, is_postgresql
 from turnkeeper.store.filters import Only, within
@@ -35,8 +35,12 @@ def _stamp(condition: Any) -> sa.Executable:
 
 
 _MARK_PUBLISHED = _stamp(runs.c.id.in_(sa.bindparam("run_ids", expanding=True)) & READY)
-_TIMERS = sa.select(runs.c.id, runs.c.due_at, now().label("now")).where(TIMED).order_by(runs.c.due_at)
-_NEXT_TIMER = _TIMERS.limit(sa.literal_column("1"))
+_OUTLOOK = sa.select(
+    now(),
+    sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(),
+    sa.select(sa.func.min(runs.c.lane)).where(READY).scalar_subquery(),
+    limits.ANY_IN_FORCE,
+)
 
 # A skip scan: one probe of the index for each lane, however many runs the lane holds.
 _NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
@@ -78,6 +82,19 @@ class Load(NamedTuple):
     subjects: list[str]
     limited: bool
     runs: int
+
+
+class Outlook(NamedTuple):
+    next_timer: float | None
+    """Seconds until a waiting run is due."""
+    has_ready: bool
+    has_limits: bool
+
+
+def outlook(connection: sa.Connection) -> Outlook:
+    """One statement that says which others a pass can do without."""
+    clock, due_at, lane, has_limits = connection.execute(_OUTLOOK).one()
+    return Outlook(due_at and max((due_at - clock).total_seconds(), 0), lane is not None, bool(has_limits))
 
 
 def take_the_floor(connection: sa.Connection) -> datetime:
@@ -156,17 +173,14 @@ def take_over(database: Database, run_id: str, epoch: int) -> bool:
         return True
 
 
-def wake_due(database: Database) -> float | None:
-    """Queue the waiting runs whose time has come. Returns the seconds until the next one's."""
+def wake_due(database: Database) -> None:
+    """Queue the waiting runs whose time has come."""
+    query = sa.select(runs.c.id).where(TIMED, runs.c.due_at <= now()).order_by(runs.c.due_at).limit(_BATCH)
     with database.connect() as connection:
-        first = connection.execute(_NEXT_TIMER).first()
-        if first is None or first.due_at > first.now:
-            return _seconds(first.now, first.due_at) if first else None
-        due = connection.scalars(_TIMERS.where(runs.c.due_at <= now()).limit(_BATCH)).all()
+        due = connection.scalars(query).all()
     for run_id in due:
         with database.transaction() as connection, locked(connection, run_id) as run:
             controls.wake_if_due(run)
-    return 0
 
 
 def enforce_deadlines(database: Database) -> None:
@@ -203,7 +217,3 @@ def fail_orphans(database: Database, served: Collection[str], older_than: float,
                 message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
                 run.fence()
                 trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
-
-
-def _seconds(start: datetime, end: datetime) -> float:
-    return (end - start).total_seconds()

@@ -23,6 +23,7 @@ EACH_TENANT = "tenant:*"
 _RULES = (limits.c.concurrency, limits.c.rate, limits.c.hours)
 _HAS_RULE = sa.or_(*(rule.is_not(None) for rule in _RULES))
 _COOLING = limits.c.cooldown_until > now()
+ANY_IN_FORCE = sa.exists().where(_HAS_RULE | _COOLING)
 _IN_FORCE = (
     sa.select(limits.c.subject, *_RULES, sa.case((_COOLING, limits.c.cooldown_until)).label("cooldown_until"))
     .where(_HAS_RULE | _COOLING)

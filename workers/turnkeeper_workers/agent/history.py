@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import fields
+from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter
+from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, RequestUsage
 
 from turnkeeper import transcript
 from turnkeeper.encoding import MAX_DEPTH, check_depth, digest, dumps, plain
 from turnkeeper_workers.agent.watch import Watch
+
+_NO_USAGE = {field.name for field in fields(RequestUsage)}
 
 
 class _Entry(NamedTuple):
@@ -22,6 +26,24 @@ class _Entry(NamedTuple):
 
 def _parse(messages: list[transcript.Message]) -> list[ModelMessage]:
     return ModelMessagesTypeAdapter.validate_json(dumps(messages)) if messages else []
+
+
+def _trimmed(message: ModelMessage, data: transcript.Message) -> transcript.Message:
+    """Without the empty fields that parsing puts back. They would be half of a short message."""
+    data["parts"] = [*map(_without_nulls, message.parts, data["parts"])]
+    if "usage" in data:
+        data["usage"] = {name: amount for name, amount in data["usage"].items() if amount or name not in _NO_USAGE}
+    return _without_nulls(message, data)
+
+
+def _without_nulls(value: Any, data: dict[str, Any]) -> dict[str, Any]:
+    optional = _null_by_default(value.__class__)
+    return {name: item for name, item in data.items() if item is not None or name not in optional}
+
+
+@cache
+def _null_by_default(shape: type) -> frozenset[str]:
+    return frozenset(field.name for field in fields(shape) if field.default is None)
 
 
 class History:
@@ -63,7 +85,7 @@ class History:
 
         def pack(message: ModelMessage) -> tuple[transcript.Message, str, transcript.Message, int]:
             what = f"A {message.kind} in the history"
-            [data] = plain([message], what, ModelMessagesTypeAdapter)
+            data = _trimmed(message, plain([message], what, ModelMessagesTypeAdapter)[0])
             packed, parts = transcript.pack(data)
             texts = [dumps(packed), *parts.values()]
             if sum([text.count("[") + text.count("{") for text in texts]) > MAX_DEPTH:

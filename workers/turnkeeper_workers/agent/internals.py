@@ -173,8 +173,11 @@ def forgive_retries(held: dict[str, Any]) -> dict[str, Any]:
 
 async def advance(run: Run, node: Node, handler: EventHandler | None) -> Node:
     """Run one node as `Agent.run` would, which streams if there is a handler for events."""
-    if handler is None:
+    capability = run.ctx.deps.root_capability
+    if handler is None and (capability.has_wrap_run_event_stream or capability.has_on_event):
         return await run.next(node)
+    if handler is None:
+        return await run._run_node_with_hooks(node, lambda node: _run_apart(run, node))
 
     async def stream_and_advance(node: Node) -> Node:
         if isinstance(node, ModelRequestNode | CallToolsNode):
@@ -184,6 +187,11 @@ async def advance(run: Run, node: Node, handler: EventHandler | None) -> Node:
         return await run._advance_graph(node)
 
     return await run._run_node_with_hooks(node, stream_and_advance, handler)
+
+
+def _run_apart(run: Run, node: Node) -> asyncio.Task[Node]:
+    """The graph would give the node a task of its own too, at several times the cost."""
+    return asyncio.create_task(node.run(run.ctx))
 
 
 def has_output_validators(run: Run) -> bool:

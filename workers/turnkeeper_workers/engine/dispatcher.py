@@ -9,9 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
-
-import sqlalchemy as sa
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
@@ -92,31 +91,41 @@ class Dispatcher:
         """Publish what is due. Returns how long there is surely nothing more to do, short of a wake-up."""
         if self.pulse.draining:
             return SCAN_SECONDS
-        next_timer = dispatch.wake_due(self.database)
+        with self.database.connect() as connection:
+            outlook = dispatch.outlook(connection)
+        if (next_timer := outlook.next_timer) == 0:
+            dispatch.wake_due(self.database)
         self._call_hooks()
         if self._has_repos:
             grants.grant_due(self.database, self.me.queues, self.only)
-        with self.database.connect() as connection:
-            lanes, paged = self._ready_lanes(connection)
-            in_force = limits.in_force(connection)
+        lanes, paged = self._ready_lanes() if outlook.has_ready or next_timer == 0 or self._has_repos else ([], False)
+        in_force = self._limits() if outlook.has_limits else {}
         choice = self._publish(lanes, in_force) if lanes or in_force else Choice()
         self.pulse.open_road = not (paged or choice.crowded)
         quiet = SCAN_SECONDS if self.pulse.open_road else _BACKLOG_SECONDS
         return min(quiet, choice.look_again, quiet if next_timer is None else next_timer)
 
-    def _ready_lanes(self, connection: sa.Connection) -> tuple[list[dispatch.Lane], bool]:
+    def _ready_lanes(self) -> tuple[list[dispatch.Lane], bool]:
         """One page of lanes, and whether there are other pages. Successive passes go round them."""
-        after, page = self._cursor, dispatch.lanes(connection, self._cursor, _LANES_A_PASS)
+        with self.database.connect() as connection:
+            after, page = self._cursor, dispatch.lanes(connection, self._cursor, _LANES_A_PASS)
         self._cursor = page[-1].id if len(page) == _LANES_A_PASS else ""
         return [lane for lane in page if lane.queue in self.me.queues], bool(after or self._cursor)
+
+    def _limits(self) -> dict[str, Limit]:
+        with self.database.connect() as connection:
+            return limits.in_force(connection)
 
     def _publish(self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit]) -> Choice:
         subjects = {
             lane: limits.subjects_of(lane.queue, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
             for lane in lanes
         }
-        with self.database.transaction() as connection:
-            now, loads = dispatch.take_the_floor(connection), dispatch.load(connection)
+        # With no limit and no backlog, dispatchers need not take turns: at worst, they overfill a window once.
+        one_at_a_time = in_force or not self.pulse.open_road
+        with self.database.transaction() if one_at_a_time else self.database.one_write() as connection:
+            now = dispatch.take_the_floor(connection) if one_at_a_time else datetime.now(UTC)
+            loads = dispatch.load(connection)
             allowance = Allowance(in_force, limits.paces(connection) if in_force else {}, loads, now)
             in_flight: Counter[str] = Counter()
             for load in loads:

@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from turnkeeper.store.batches import lull
 from turnkeeper_workers.engine import branches
 from turnkeeper_workers.engine.threads import Threads
 
@@ -46,7 +47,10 @@ class _SparingSelector(selectors.DefaultSelector):
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout == 0 and time.monotonic() - self._polled_at < _BUSY_POLL_SECONDS:
             return []
+        if timeout != 0:
+            lull.set()
         ready = super().select(timeout)
+        lull.clear()
         self._polled_at = time.monotonic()
         return ready
 
@@ -121,7 +125,8 @@ class Loop:
     def _run(self) -> None:
         while True:
             try:
-                return self.loop.run_forever()
+                self.loop.run_forever()
+                return lull.set()
             except (SystemExit, KeyboardInterrupt):
                 continue  # A tool called sys.exit(). Its task has the exception, and only its run fails.
 

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from billiard import current_process
 from celery import Celery
+from celery.backends.base import DisabledBackend
 from celery.exceptions import Reject
 
 from turnkeeper import starts, tracing
@@ -65,7 +67,9 @@ def register(app: Celery, service: Service) -> None:
         """Note that a hook has succeeded, so that it is not sent again."""
         stored(lambda connection: hooks.settle(connection, run_id, seq, occasion))
 
-    app.task(turn, name=TURN_TASK, ignore_result=True, Request=TurnRequest, **_OPTIONS)
+    # Celery would make a backend for each thread, and scan all installed packages for it. A turn stores no result.
+    no_backend = cached_property(lambda _: DisabledBackend(app))
+    app.task(turn, name=TURN_TASK, ignore_result=True, backend=no_backend, Request=TurnRequest, **_OPTIONS)
     storing = {"reject_on_worker_lost": True, **_OPTIONS}
     app.task(start, name=START_TASK, bind=True, **storing)
     app.task(tick, name=TICK_TASK, ignore_result=True, **storing)
