@@ -141,3 +141,16 @@ def test_whatever_is_done_to_a_history_any_worker_loads_what_was_stored(steps):
             loaded, pending = history.load(checkpoint, read)
             assert (ModelMessagesTypeAdapter.dump_json(loaded), pending) == expected
         messages = messages if step == "store" else loaded
+
+
+@pytest.mark.parametrize("remember", [False, True])
+def test_a_tools_change_to_a_message_from_long_ago_is_stored(client, make_stepper, remember):
+    async def forget(ctx: RunContext[None]) -> str:
+        if ctx.run_step == 20:
+            ctx.messages[0].parts[0].content = "Forgotten"
+        return ctx.messages[0].parts[0].content
+
+    run = client.start("agent", "Go")
+    make_stepper(agent_calling(forget, 21), remember=remember).run()
+
+    assert (run.result(0), run.messages()[0].parts[0].content) == ("Forgotten", "Forgotten")

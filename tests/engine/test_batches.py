@@ -1,7 +1,9 @@
 """Group commit on PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from itertools import combinations
+from typing import get_args
 
 import pytest
 import sqlalchemy as sa
@@ -10,7 +12,8 @@ from support.scripted import call, script
 from support.stepping import in_background
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
-from turnkeeper.store import batches, prepared, records, turns
+from turnkeeper.store import batches, moves, prepared, records, turns
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.tables import runs
 from turnkeeper.store.transitions import locked
 from turnkeeper.store.turns import Changes
@@ -23,7 +26,7 @@ def settings(fleet_settings):
 
 def claims(client, stepper, count):
     started = [client.start("scripted", script()) for _ in range(count)]
-    return [turns.claim(stepper.database, turns.Ticket(run.id, 0, "scripted", 0), "me") for run in started]
+    return [turns.claim(stepper.database, Ticket(run.id, 0, "scripted", 0), "me") for run in started]
 
 
 def note(claim):
@@ -36,14 +39,14 @@ def stored_note(stepper, claim):
 
 def saved_together(stepper, probe, monkeypatch, writes):
     """Holds the first write's batch until the others wait. Returns their replies, and the size of each batch."""
-    sizes, values = [], batches._values
+    sizes, make = [], moves.make
 
-    def counting(moves):
-        sizes.append(len(moves))
+    def counting(line, batch):
+        sizes.append(len(batch))
         probe.pass_gate("go")
-        return values(moves)
+        return make(line, batch)
 
-    monkeypatch.setattr(batches, "_values", counting)
+    monkeypatch.setattr(moves, "make", counting)
     replies = [turns.save_soon(stepper.database, writes[0][0], 1, writes[0][1])]
     until(lambda: sizes)
     replies += [turns.save_soon(stepper.database, claim, 1, changes) for claim, changes in writes[1:]]
@@ -103,7 +106,7 @@ def test_a_batch_whose_connection_drops_is_made_once(client, stepper, probe, mon
     pairs = prepared.Line.pairs
 
     def drop(line, statement, *values):
-        if statement.name != b"turnkeeper_batch":
+        if statement.name == b"turnkeeper_read":
             return pairs(line, statement, *values)
         if made and values not in seen:
             pairs(line, statement, *values)
@@ -156,3 +159,24 @@ def test_whoever_waits_is_told_of_a_batched_completion(client, stepper):
             until(lambda: told, "the notification")
 
     assert run.refresh().status == "completed"
+
+
+@pytest.mark.parametrize("acts", [each for size in range(1, 5) for each in combinations(get_args(moves.Act), size)])
+def test_any_mix_of_acts_does_to_each_run_what_its_own_act_says(client, stepper, acts):
+    held = dict(zip(acts, claims(client, stepper, len(acts)), strict=True))
+    batch = [
+        turns._move(stepper.database, claim, 1, note(claim), act, publish=False, mail=0, output="7")
+        if act != "claim"
+        else moves.Move(client.start("scripted").id, act, {"epoch": 0, "worker": "me"})
+        for act, claim in held.items()
+    ]
+    with closing(prepared.Line(stepper.database)) as line:
+        assert moves.make(line, batch).keys() == {move.run_id for move in batch}
+        assert moves.make(line, batch) == {}, "none is made twice"
+
+    expected = {"claim": ("running", 0, 1), "save": ("running", 0, 2), "advance": ("queued", 1, 2)}
+    with stepper.database.connect() as connection:
+        for move in batch:
+            row = connection.execute(sa.select(runs).where(runs.c.id == move.run_id)).one()
+            assert (row.status, row.step, row.seq) == expected.get(move.act, ("completed", 1, 2))
+            assert (row.epoch, row.output) == (1, 7 if move.act == "complete" else None)

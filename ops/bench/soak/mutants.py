@@ -8,16 +8,14 @@ def remove_the_epoch_check():
     """A turn that was taken over is not told so, by its writes or by its lease."""
     from turnkeeper_workers.engine.lease import Leases
 
-    from turnkeeper.store import batches, turns
+    from turnkeeper.store import moves, turns
 
     @contextmanager
     def owning(database, claim):
         with database.transaction() as connection, turns.locked(connection, claim.id) as run:
             yield run
 
-    before, check, after = batches._STATEMENT.partition("run.epoch = given.epoch")
-    assert check, "The statement of a batch checks the epoch in some other way now."
-    patch.object(batches, "_STATEMENT", f"{before}(given.worker IS NULL OR {check}){after}").start()
+    patch.object(moves, "_OWNS", f"(given.act <> 'claim' OR {moves._OWNS})").start()
     patch.object(turns, "owning", owning).start()
     patch.object(Leases, "check", lambda *_: None).start()
 

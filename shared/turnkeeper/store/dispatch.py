@@ -11,12 +11,12 @@ import sqlalchemy as sa
 
 from turnkeeper.model import RunError, Status
 from turnkeeper.store import controls, limits, notifications, trees
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database, is_postgresql
 from turnkeeper.store.filters import Only, within
 from turnkeeper.store.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, runs
 from turnkeeper.store.transitions import locked
-from turnkeeper.store.turns import Ticket
 
 _ADVISORY_LOCK = 0x7475726E6B_02
 _BATCH = 500

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,57 +15,18 @@ from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
 from turnkeeper.store import budgets, records, requests, trees
-from turnkeeper.store.batches import Batches, Move, Reply
+from turnkeeper.store.batches import Batches, Reply
+from turnkeeper.store.claims import Claim, Ticket
 from turnkeeper.store.columns import now
 from turnkeeper.store.database import Database
 from turnkeeper.store.events import NewEvent
+from turnkeeper.store.moves import Act, Move
 from turnkeeper.store.tables import runs
 from turnkeeper.store.transitions import LockedRun, locked
 
 
 class Superseded(Exception):
     """The epoch has moved: the run belongs to another turn now."""
-
-
-class Ticket(NamedTuple):
-    """The right to claim a run, good for one claim. It is all that a turn's message carries."""
-
-    run_id: str
-    epoch: int
-    name: str
-    step: int
-    queue: str = ""
-    """Where to send it."""
-
-
-class Claim(NamedTuple):
-    """A run as its turn found it."""
-
-    id: str
-    kind: str
-    name: str
-    queue: str
-    epoch: int
-    writes: int
-    step: int
-    retries: int
-    deaths: int
-    crashes: int
-    mail: int
-    turns: int
-    checkpoint: dict[str, Any] | None
-    waiting_for: list[dict[str, Any]]
-    parent_id: str | None
-    root_id: str | None
-    trace: str | None
-    usage: dict[str, float]
-    depth: int
-    children: int
-    budgeted: bool
-    limited: bool
-    pinned: bool
-    cancel_requested: bool
-    """This is the turn that cleans up."""
 
 
 @dataclass
@@ -98,15 +59,13 @@ _CLAIM = (
     )
     .returning(*_CLAIMED)
 )
-_JSON = ("checkpoint", "waiting_for", "usage")
-_CLAIMED_AS_JSON = ", ".join(f"'{name}', run.{name}" + "::json" * (name in _JSON) for name in Claim._fields)
 _HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
 
 
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     """Take the run, unless the ticket is stale."""
-    move = Move(ticket.run_id, {"epoch": ticket.epoch, "status": Status.RUNNING, "worker": worker})
-    if not database.embedded and (found := _batches(database).make(move)):
+    move = Move(ticket.run_id, "claim", {"epoch": ticket.epoch, "worker": worker})
+    if not database.embedded and (found := Batches.of(database).make(move)):
         return Claim(**json.loads(found))
     with database.one_write() as connection:
         row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
@@ -154,7 +113,7 @@ def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun
 
 def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
     """Store progress in the middle of a turn."""
-    if _write_at_once(database, claim, number, changes, status=Status.RUNNING) is None:
+    if _write_at_once(database, claim, number, changes, "save") is None:
         with writing(database, claim, number) as run:
             if run:
                 apply(run, claim, changes)
@@ -162,13 +121,13 @@ def save(database: Database, claim: Claim, number: int, changes: Changes) -> Non
 
 def save_soon(database: Database, claim: Claim, number: int, changes: Changes) -> Reply | None:
     """Begin a plain write without waiting. Unless that is answered with a text, `save` still has to make it."""
-    move = _move(database, claim, number, changes, status=Status.RUNNING)
-    return _batches(database).submit(move) if move and not move.is_large else None
+    move = _move(database, claim, number, changes, "save")
+    return Batches.of(database).submit(move) if move and not move.is_large else None
 
 
 def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
     """End the turn and queue the next. Returns whether to publish it, or None if `writing` has to decide."""
-    return _write_at_once(database, claim, number, changes, status=Status.QUEUED, publish=publish)
+    return _write_at_once(database, claim, number, changes, "advance", publish=publish)
 
 
 def complete_at_once(database: Database, claim: Claim, number: int, changes: Changes, output: Any) -> bool:
@@ -176,8 +135,9 @@ def complete_at_once(database: Database, claim: Claim, number: int, changes: Cha
     if claim.kind != "agent" or claim.parent_id or claim.pinned:
         return False
     changes = replace(changes, events=[*changes.events, ("run.completed", {})])
-    ending = {"status": Status.COMPLETED, "mail": claim.mail, "output": _text(output)}
-    return _write_at_once(database, claim, number, changes, **ending) is not None
+    return (
+        _write_at_once(database, claim, number, changes, "complete", mail=claim.mail, output=_text(output)) is not None
+    )
 
 
 def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
@@ -204,28 +164,24 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
         act(run)
 
 
-def _write_at_once(database: Database, claim: Claim, number: int, changes: Changes, **given: Any) -> bool | None:
-    move = _move(database, claim, number, changes, **given)
-    reply = _batches(database).make(move) if move else None
+def _write_at_once(
+    database: Database, claim: Claim, number: int, changes: Changes, act: Act, **given: Any
+) -> bool | None:
+    move = _move(database, claim, number, changes, act, **given)
+    reply = Batches.of(database).make(move) if move else None
     return None if reply is None else reply == "true"
 
 
-def _move(database: Database, claim: Claim, number: int, changes: Changes, **given: Any) -> Move | None:
+def _move(database: Database, claim: Claim, number: int, changes: Changes, act: Act, **given: Any) -> Move | None:
     """None for a write that needs the run's lock."""
     rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
-    if database.embedded or rolls_up or changes.children or changes.requests or changes.closes or changes.acts:
+    reaches_further = changes.children or changes.requests or changes.closes or changes.acts
+    if database.embedded or rolls_up or reaches_further or (changes.drop and act == "save"):
         return None
     given |= {"epoch": claim.epoch, "number": number, "checkpoint": _text(changes.checkpoint)}
     given |= {"usage": _text(changes.usage), "turns": changes.turns, "seconds": changes.seconds}
-    return Move(claim.id, given | {"drafting": changes.drafting}, changes.records, changes.events, changes.drop)
+    return Move(claim.id, act, given | {"drafting": changes.drafting}, changes.records, changes.events, changes.drop)
 
 
 def _text(value: Any) -> str | None:
     return None if value is None else dumps(value)
-
-
-def _batches(database: Database) -> Batches:
-    batches: Batches = database.local.get(Batches) or database.local.setdefault(
-        Batches, Batches(database, _CLAIMED_AS_JSON)
-    )
-    return batches

@@ -6,13 +6,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, RequestUsage
 
 from turnkeeper import transcript
 from turnkeeper.encoding import MAX_DEPTH, check_depth, digest, dumps, plain
 from turnkeeper_workers.agent.watch import Watch
+
+T = TypeVar("T")
 
 _NO_USAGE = {field.name for field in fields(RequestUsage)}
 
@@ -25,7 +27,15 @@ class _Entry(NamedTuple):
 
 
 def _parse(messages: list[transcript.Message]) -> list[ModelMessage]:
-    return ModelMessagesTypeAdapter.validate_json(dumps(messages)) if messages else []
+    return [*map(_compact, ModelMessagesTypeAdapter.validate_json(dumps(messages)))] if messages else []
+
+
+def _compact(parsed: T) -> T:
+    """Pydantic gives each object a dict of its own, which slows Pydantic AI's many passes over a long history."""
+    compact = object.__new__(parsed.__class__)
+    for name, value in vars(parsed).items():
+        object.__setattr__(compact, name, [*map(_compact, value)] if name == "parts" else value)
+    return compact
 
 
 def _trimmed(message: ModelMessage, data: transcript.Message) -> transcript.Message:
@@ -77,7 +87,12 @@ class History:
         return list(self._watch.messages), request
 
     def store(
-        self, messages: Sequence[ModelMessage], request: ModelMessage | None, records: dict[str, str]
+        self,
+        messages: Sequence[ModelMessage],
+        request: ModelMessage | None,
+        records: dict[str, str],
+        *,
+        thorough: bool = True,
     ) -> dict[str, Any]:
         """Add what is new to `records`, and return the checkpoint's fields that describe the history."""
         numbers, shared = self._numbers, self._shared
@@ -93,7 +108,7 @@ class History:
             records.update({name: text for name, text in parts.items() if name not in shared and name not in pending})
             return packed, texts[0], data, sum(map(len, texts))
 
-        kept = self._watch.unchanged_start(messages)
+        kept = self._watch.unchanged_start(messages, thorough=thorough)
         moved = {id(self._watch.messages[place]): place for place in self._watch.unchanged(after=kept)}
         added: list[tuple[_Entry, ModelMessage, transcript.Message | None]] = []
         new_numbers: dict[str, int] = {}

@@ -51,7 +51,7 @@ CARRIED: dict[str, Any] = {
 }
 """Fields of `GraphAgentState` that are stored as they are. `capture` handles the others that matter."""
 _NO_REQUESTS = CompactionRequests()
-_STATELESS = (ToolSearch, PendingMessageDrainCapability, ProcessHistory)
+_BUILT_IN = (ToolSearch, PendingMessageDrainCapability)
 
 
 def dump(shape: Any, value: Any, what: str = "The agent's state") -> Any:
@@ -145,14 +145,19 @@ async def restore(run: Run, held: dict[str, Any], history: list[ModelMessage], r
 def opens_unseen(agent: AbstractAgent[Any, Any], run: Run, ours: type) -> bool:
     """Whether opening and closing the run calls none of the user's code, and makes or holds nothing for it."""
     deps = run.ctx.deps
-    capabilities = getattr(deps.root_capability, "capabilities", [deps.root_capability])
     return (
         type(agent) is Agent
         and not (callable(agent._metadata) or callable(agent._validation_context) or agent._concurrency_limiter)
         and not (deps.instrumentation_settings or deps.model_selector)
-        and all(type(each) in (*_STATELESS, ours) for each in capabilities)
+        and not has_capabilities(run, ours, ProcessHistory)
         and all(type(each) in (FunctionToolset, _AgentFunctionToolset) for each in agent.toolsets)
     )
+
+
+def has_capabilities(run: Run, *besides: type) -> bool:
+    """Whether it has any but these, and those that every agent has."""
+    root = run.ctx.deps.root_capability
+    return any(type(each) not in (*_BUILT_IN, *besides) for each in getattr(root, "capabilities", [root]))
 
 
 def has_work_in_flight(run: Run) -> bool:

@@ -10,6 +10,7 @@ from turnkeeper import transcript
 from turnkeeper.encoding import dumps
 from turnkeeper.redaction import excerpt
 from turnkeeper_workers.agent import internals
+from turnkeeper_workers.agent.capability import Turnkeeping
 from turnkeeper_workers.agent.history import History
 from turnkeeper_workers.agent.journal import Journal
 from turnkeeper_workers.agent.mailbox import Mailbox
@@ -66,11 +67,13 @@ class Progress:
         totals |= {"usd": float(usage.cost or 0), "unpriced_requests": self._unpriced}
         self.changes.usage = {name: amount for name, amount in totals.items() if amount}
 
-    def note_checkpoint(self, run: internals.Run, node: internals.Node) -> None:
+    def note_checkpoint(self, run: internals.Run, node: internals.Node, *, is_last: bool = False) -> None:
+        # Before the turn's end, only a capability has reason to have changed an old message.
+        thorough = is_last or internals.has_capabilities(run, Turnkeeping)
         records: dict[str, str] = {}
         held, request = internals.capture(run, node)
         self.checkpoint = {
-            **self._history.store(run.all_messages(), request, records),
+            **self._history.store(run.all_messages(), request, records, thorough=thorough),
             **self._journal.store_state(records),
             **self._mailbox.store(self.responded),
             **({"unpriced": self._unpriced} if self._unpriced else {}),
@@ -83,7 +86,7 @@ class Progress:
         self.note_usage(run.usage)
 
     def note_end_of_step(self, run: internals.Run, node: internals.Node) -> None:
-        self.note_checkpoint(run, node)
+        self.note_checkpoint(run, node, is_last=True)
         self.changes.records[transcript.turn_name(self.turns)] = dumps(transcript.for_a_fork(self.checkpoint))
         self.changes.drop = self._journal.names()
 

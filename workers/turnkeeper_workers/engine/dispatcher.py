@@ -16,9 +16,9 @@ from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.model import Limit, Status
 from turnkeeper.store import dispatch, grants, hooks, hosts, limits, notifications, workers
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.database import Database
 from turnkeeper.store.filters import Only
-from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.absences import Absences
 from turnkeeper_workers.engine.allowance import Allowance
 from turnkeeper_workers.engine.choosing import Choice, choose, window

@@ -7,8 +7,9 @@ from datetime import timedelta
 
 from turnkeeper.model import RunError, Status
 from turnkeeper.store import budgets, limits, requests, trees
+from turnkeeper.store.claims import Claim
 from turnkeeper.store.transitions import LockedRun
-from turnkeeper.store.turns import Changes, Claim
+from turnkeeper.store.turns import Changes
 from turnkeeper_workers.engine.outcomes import (
     Block,
     CleanedUp,

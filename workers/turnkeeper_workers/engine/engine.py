@@ -12,9 +12,10 @@ from typing import Protocol
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import RunError
 from turnkeeper.store import dispatch, turns
+from turnkeeper.store.claims import Claim, Ticket
 from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import HookCall
-from turnkeeper.store.turns import Claim, Superseded, Ticket
+from turnkeeper.store.turns import Superseded
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
 from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome, Retry

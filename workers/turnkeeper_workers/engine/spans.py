@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from opentelemetry import trace
 
 from turnkeeper import tracing
-from turnkeeper.store.turns import Claim
+from turnkeeper.store.claims import Claim
 
 
 class Spans:

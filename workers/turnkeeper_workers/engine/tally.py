@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.store import counters
+from turnkeeper.store.claims import Claim
 from turnkeeper.store.database import Database
-from turnkeeper.store.turns import Claim
 from turnkeeper_workers.engine.patience import warn
 
 _FLUSH_SECONDS = 5.0

@@ -9,11 +9,12 @@ from typing import Any, Protocol, TypeVar
 from turnkeeper.model import Status
 from turnkeeper.store import acts, budgets, inbox, records, trees, turns
 from turnkeeper.store.batches import Reply, is_stored
+from turnkeeper.store.claims import Claim, Ticket
 from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import OCCASIONS
 from turnkeeper.store.inbox import Mail
 from turnkeeper.store.transitions import LockedRun
-from turnkeeper.store.turns import Changes, Claim, Stopping, Superseded, Ticket
+from turnkeeper.store.turns import Changes, Stopping, Superseded
 from turnkeeper_workers.engine import endings
 from turnkeeper_workers.engine.lease import Lease, Leases, Stop
 from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, Outcome

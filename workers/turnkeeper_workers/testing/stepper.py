@@ -11,9 +11,9 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.settings import Settings
 from turnkeeper.store import workers
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.database import Database
 from turnkeeper.store.hooks import HookCall
-from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine

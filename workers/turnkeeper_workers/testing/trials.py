@@ -24,6 +24,7 @@ from turnkeeper.errors import InvalidInput, TurnkeeperError
 from turnkeeper.model import Request, RunError
 from turnkeeper.starts import Prompt, StartOptions, agent_run
 from turnkeeper.store import requests, turns
+from turnkeeper.store.claims import Claim
 from turnkeeper.store.transitions import locked
 from turnkeeper_workers.agent.config import AgentConfig
 from turnkeeper_workers.agent.deps import open_deps
@@ -146,7 +147,7 @@ class DurableRun:
     def _dying(self, save: Any) -> Any:
         """Each write is fatal once, except where it would leave an unsafe call in doubt."""
 
-        def die_at(database: Any, claim: turns.Claim, number: int, changes: turns.Changes) -> None:
+        def die_at(database: Any, claim: Claim, number: int, changes: turns.Changes) -> None:
             what = (claim.id, claim.step, changes.turns, sorted(changes.records) if changes.turns is None else None)
             marks = [self._settings.home / digest(ascii((what, state))) for state in ("", "started")]
             if intent := any('"starts":' in body for body in changes.records.values()):

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from celery import Celery
 from kombu import Exchange, Producer, Queue
 
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.hooks import HookCall
-from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.patience import warn
 
 T = TypeVar("T")

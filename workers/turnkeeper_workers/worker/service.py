@@ -15,9 +15,9 @@ from celery import Celery
 
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import notifications, workers
+from turnkeeper.store.claims import Ticket
 from turnkeeper.store.database import Database
 from turnkeeper.store.filters import Only
-from turnkeeper.store.turns import Ticket
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.isolation import Isolation

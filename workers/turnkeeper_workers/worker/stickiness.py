@@ -9,7 +9,7 @@ from celery.worker import state
 from kombu import Queue
 
 from turnkeeper import queues
-from turnkeeper.store.turns import Ticket
+from turnkeeper.store.claims import Ticket
 
 
 class Stickiness:

@@ -21,7 +21,7 @@ from celery.exceptions import Reject
 from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store import hooks, runs, schedules
-from turnkeeper.store.turns import Ticket
+from turnkeeper.store.claims import Ticket
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
 from turnkeeper_workers.worker.remote import TurnRequest

@@ -1,0 +1,46 @@
+"""What a turn is sent, and what it finds."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Ticket(NamedTuple):
+    """The right to claim a run, good for one claim. It is all that a turn's message carries."""
+
+    run_id: str
+    epoch: int
+    name: str
+    step: int
+    queue: str = ""
+    """Where to send it."""
+
+
+class Claim(NamedTuple):
+    """A run as its turn found it."""
+
+    id: str
+    kind: str
+    name: str
+    queue: str
+    epoch: int
+    writes: int
+    step: int
+    retries: int
+    deaths: int
+    crashes: int
+    mail: int
+    turns: int
+    checkpoint: dict[str, Any] | None
+    waiting_for: list[dict[str, Any]]
+    parent_id: str | None
+    root_id: str | None
+    trace: str | None
+    usage: dict[str, float]
+    depth: int
+    children: int
+    budgeted: bool
+    limited: bool
+    pinned: bool
+    cancel_requested: bool
+    """This is the turn that cleans up."""
