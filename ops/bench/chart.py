@@ -51,7 +51,7 @@ def _panel(title: str, bars: dict[str, float], left: int, top: int) -> Iterator[
     yield f'<text class="title" x="{left}" y="{top}">{escape(title)}</text>'
     for line, name in enumerate((name for name in TITLES if name in bars), 1):
         y, length = top + line * _LINE, max(_BAR * bars[name] / max(bars.values()), 1)
-        whose = "ours" if name == "turnkeeper" else "theirs"
+        whose = "ours" if name.startswith("turnkeeper") else "theirs"
         yield f'<text x="{left}" y="{y}">{TITLES[name]}</text>'
         yield f'<rect class="{whose}" x="{left + _LABEL}" y="{y - 11}" width="{length:.1f}" height="14" rx="2"/>'
         yield f'<text x="{left + _LABEL + length + 6:.1f}" y="{y}">{number(bars[name])}</text>'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Sizes:
-    seconds: float = 10
+    seconds: float = 6
     """How long a trial of short runs goes on starting them."""
     long_turns: int = 500
     stored_turns: tuple[int, ...] = (10, 100, 1000)

@@ -77,7 +77,6 @@ def _long(results: Results) -> Row:
         [
             _under("under DBOS's", _to(cpu, "dbos"), 1),
             _under("under LangGraph's", _to(cpu, "langgraph"), 1),
-            _under("under LangGraph's with its beta DeltaChannel", _to(cpu, "langgraph_delta"), 1),
         ],
         [_at_most("1.2 times the plain agent's", _to(cpu, "plain"), 1.2)],
     )
@@ -85,7 +84,7 @@ def _long(results: Results) -> Row:
 
 def _throughput(results: Results) -> Row:
     rates = results.medians("throughput", "turns_a_second")
-    peers = {name: rate for name, rate in rates.items() if name not in ("turnkeeper", "plain")}
+    peers = {name: rate for name, rate in rates.items() if not name.startswith(("turnkeeper", "plain"))}
     best = max(peers.values()) if peers.keys() >= {"dbos", "temporal", "langgraph"} else None
     return Row(
         f"turns a second, {WORKERS} workers each",

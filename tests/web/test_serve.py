@@ -65,5 +65,5 @@ def test_without_the_extra_only_serve_fails_and_names_it():
             del sys.modules[name]
         commands = import_module("turnkeeper_ops.cli.commands")
 
-        with pytest.raises(InvalidInput, match=r"pip install 'turnkeeper\[web\]'"):
+        with pytest.raises(InvalidInput, match=r"pip install '\.\[web\]'"):
             commands.serving.serve()

@@ -1,6 +1,6 @@
 """A fleet of `turnkeeper worker` processes, with their default settings. The driver is only a client."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -39,7 +39,9 @@ async def on(
 
 
 @asynccontextmanager
-async def enter(folder: Path, workers: int) -> AsyncIterator[Contestant]:
+async def enter(
+    folder: Path, workers: int, arguments: Sequence[str] = (), source: str = scripted.__file__
+) -> AsyncIterator[Contestant]:
     with servers.fleet(folder) as fleet:
-        async with on(fleet, workers) as contestant:
+        async with on(fleet, workers, *arguments, source=source) as contestant:
             yield contestant

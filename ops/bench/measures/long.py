@@ -5,7 +5,7 @@ import load
 from measures import Plan, Trials, interleaved
 from script import Script
 
-ROUNDS = 1
+ROUNDS = 3
 # Temporal's history holds the whole conversation again for each request, and would pass its limit of 50 MB.
 CONTESTANTS = ("turnkeeper", "dbos", "langgraph", "langgraph_delta", "plain")
 ON_REQUEST = ("dbos_queue",)

@@ -4,8 +4,8 @@ import contestants
 import load
 from measures import Plan, Trials, interleaved
 
-ROUNDS = 3
-CONTESTANTS = ("turnkeeper", "dbos", "temporal", "langgraph", "plain")
+ROUNDS = 5
+CONTESTANTS = ("turnkeeper", "dbos", "turnkeeper_hooked", "temporal", "langgraph", "plain")
 ON_REQUEST = ("dbos_queue", "langgraph_delta")
 
 

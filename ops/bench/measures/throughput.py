@@ -6,8 +6,8 @@ import contestants
 import load
 from measures import Plan, Trials, interleaved
 
-ROUNDS = 3
-CONTESTANTS = ("turnkeeper", "dbos", "temporal", "langgraph", "plain")
+ROUNDS = 5
+CONTESTANTS = ("turnkeeper", "dbos", "turnkeeper_full", "temporal", "langgraph", "plain")
 ON_REQUEST = ("dbos_queue", "langgraph_delta")
 
 # More would pass PostgreSQL's default of 100 connections.

@@ -82,7 +82,12 @@ def _retry(run: LockedRun, retry: Retry) -> None:
     seconds = max(backoff, min(retry.after or 0, _LONGEST_RETRY_AFTER))
     until = run.now + timedelta(seconds=seconds)
     run.set(retries=run.retries + 1)
-    run.emit("run.retrying", retry=run.retries, seconds=round(seconds, 3), error=str(retry.error))
+    run.emit(
+        "run.retrying",
+        retry=run.retries,
+        seconds=round(seconds, 3),
+        error=retry.error.model_dump(exclude={"traceback"}),
+    )
     requests.open(run, {"id": f"retry-{run.step}-{run.retries}", "kind": "retry", "timeout": seconds})
     run.park(f"Retry {run.retries} of {retry.limit} is due at {until:%X} UTC, after {retry.error}")
     for provider in [subject for subject in run.subjects if retry.cool_down and subject.startswith("provider:")]:

@@ -18,7 +18,7 @@ from turnkeeper.store.hooks import HookCall
 from turnkeeper.store.turns import Superseded
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
-from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome, Retry
+from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome, Retry, name_of
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 from turnkeeper_workers.engine.spans import Spans
@@ -83,7 +83,7 @@ class Engine:
             self.broker.publish([self.route(successor)])
         elif not publish or turn.run.limited or isinstance(outcome, Continue):
             self.wake_dispatcher()
-        return type(outcome).__name__.lower() if outcome else "isolated"
+        return name_of(outcome) if outcome else "isolated"
 
     def finish_turn(self, run_id: str, epoch: int) -> None:
         """Do the turn that the parent process has claimed."""
@@ -135,7 +135,7 @@ class Engine:
 
     def _commit(self, turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
         successor = turn.commit(outcome, publish=publish)
-        ending = type(outcome).__name__.lower()
+        ending = name_of(outcome)
         self.tally.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
         if self.spans:
             self.spans.note_ending(ending, outcome.error.type if isinstance(outcome, Fail | Retry) else None)

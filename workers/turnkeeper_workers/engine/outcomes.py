@@ -75,3 +75,8 @@ class Crashed:
 
 
 Outcome = Continue | Retry | Wait | OverBudget | Block | Complete | Fail | CleanedUp | Interrupted | Crashed
+
+
+def name_of(outcome: Outcome) -> str:
+    """As metrics, spans and Flower show it."""
+    return {OverBudget: "over_budget", CleanedUp: "cleaned_up"}.get(type(outcome)) or type(outcome).__name__.lower()

@@ -31,7 +31,7 @@ def fail(job: Job, error: RunError) -> Outcome:
     saving.share_if_possible(job)
     if state.by_hand or state.tries >= job.order.job.tries:
         return Fail(error, _summary(job))
-    job.emit("job.retrying", tries=state.tries, ref=state.ref, error=error.type)
+    job.emit("job.retrying", tries=state.tries, ref=state.ref, error=error.model_dump(exclude={"traceback"}))
     job.state = state.afresh(tries=state.tries + 1)
     return Continue()
 

@@ -118,7 +118,11 @@ def _entry(event: Event) -> Entry | None:
             return entry(f"Forked at turn {data['turn']}", run_id=data["original"])
         case "run.retrying":
             return entry(
-                f"Retry {data['retry']}", "warn", "note", f"after {duration(data['seconds'])}", text=data["error"]
+                f"Retry {data['retry']}",
+                "warn",
+                "note",
+                f"after {duration(data['seconds'])}",
+                text=data["error"]["message"],
             )
         case "run.recovered":
             return entry("Recovered from a lost worker", "warn", "note", data["worker"])
@@ -140,7 +144,7 @@ def _entry(event: Event) -> Entry | None:
             into = "the integration branch" if data["into"].startswith("refs/turnkeeper/") else data["into"]
             return entry(f"{title} {into}", tone, "note", data.get("repo"), data["new"][:10])
     title, tone = _PLAIN.get(event.type, (event.type.replace(".", " ").capitalize(), ""))
-    text = data.get("error") or data.get("reason")
+    text = data.get("error", {}).get("message") or data.get("reason")
     rest = (
         f"{name} {value}" for name, value in data.items() if name not in ("error", "reason", "name", "kind", "step")
     )
