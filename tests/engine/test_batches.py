@@ -1,15 +1,17 @@
 """Group commit on PostgreSQL."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import combinations
 from typing import get_args
 
 import pytest
 import sqlalchemy as sa
 
+from support.faults import around
 from support.scripted import call, script
-from support.stepping import in_background
+from support.stepping import agent_calling, in_background
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
 from turnkeeper.store import batches, moves, prepared, records, turns
@@ -17,6 +19,8 @@ from turnkeeper.store.claims import Ticket
 from turnkeeper.store.tables import runs
 from turnkeeper.store.transitions import locked
 from turnkeeper.store.turns import Changes
+from turnkeeper_workers import AgentConfig
+from turnkeeper_workers.engine.turn import Turn
 
 
 @pytest.fixture
@@ -180,3 +184,26 @@ def test_any_mix_of_acts_does_to_each_run_what_its_own_act_says(client, stepper,
             row = connection.execute(sa.select(runs).where(runs.c.id == move.run_id)).one()
             assert (row.status, row.step, row.seq) == expected.get(move.act, ("completed", 1, 2))
             assert (row.epoch, row.output) == (1, 7 if move.act == "complete" else None)
+
+
+def test_a_tool_that_outlives_its_turn_gets_no_write_in_ahead_of_the_commit(client, make_stepper, probe, monkeypatch):
+    async def stubborn() -> str:
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        while not probe.is_open("go"):
+            with suppress(asyncio.CancelledError):
+                await probe.await_gate("go")
+        asyncio.current_task().add_done_callback(lambda _: probe.open("ended"))
+        return "too late"
+
+    @contextmanager
+    def once_it_has_returned(*_, **__):
+        probe.open("go")
+        probe.pass_gate("ended")
+        yield
+
+    monkeypatch.setattr(Turn, "commit", around(Turn.commit, once_it_has_returned))
+    run = client.start("agent", "Go")
+    make_stepper(AgentConfig(agent_calling(stubborn), tool_timeout=0.05)).step()
+
+    assert (run.refresh().status, "tool.finished" in event_types(run)) == ("failed", False)

@@ -28,14 +28,14 @@ class Bridge:
         self.quiet_since = time.monotonic()
         """When the last errand was done."""
         self._turn = turn
-        self._given_up = False
+        self._is_over = False
         self._sending = threading.Lock()
         self._errands: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._last: Future[Any] | None = None
 
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
         """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
-        if self._given_up:
+        if self._is_over:
             raise asyncio.CancelledError
         future: Future[T] = Future()
         self._last = future
@@ -46,7 +46,7 @@ class Bridge:
     async def save(self, changes: Changes) -> None:
         """An errand like any other, but that a plain write does without the turn's thread."""
         with self._sending:
-            is_idle = not self._given_up and (self._last is None or self._last.done())
+            is_idle = not self._is_over and (self._last is None or self._last.done())
             reply = self._turn.save_soon(changes) if is_idle else None
         if reply is None:
             await self.errand(self._turn.save, changes)
@@ -65,6 +65,15 @@ class Bridge:
         """`give_up` is asked after each quiet second, for when the coroutine cannot end by itself."""
         played = asyncio.run_coroutine_threadsafe(play, self.loop.loop)
         played.add_done_callback(lambda _: self._errands.put(None))
+        try:
+            return self._serve(played, give_up)
+        finally:
+            # The commit comes next, and a tool that was left behind must not get a write in ahead of it.
+            with self._sending:
+                self._is_over = True
+            played.cancel()
+
+    def _serve(self, played: Future[Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
         while True:
             with suppress(queue.Empty):
                 if (job := self._errands.get(timeout=_LOOK_SECONDS)) is None:
@@ -73,7 +82,4 @@ class Bridge:
                 self.quiet_since = time.monotonic()
                 continue
             if outcome := give_up():
-                with self._sending:
-                    self._given_up = True
-                played.cancel()
                 return outcome
