@@ -1,24 +1,35 @@
 """What a worker keeps of a run between its turns. Nothing may depend on it."""
 
+import asyncio
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     FunctionToolset,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelResponse,
+    ModelRetry,
     RunContext,
+    TextPart,
     ToolReturnPart,
+    UserError,
+    UserPromptPart,
 )
 from pydantic_ai.capabilities import Hooks
+from pydantic_ai.models.function import FunctionModel
 
 from support.stepping import agent_calling
 from support.waiting import until
+from turnkeeper.store import tables
 from turnkeeper_workers import AgentConfig
 from turnkeeper_workers.agent import kind, openings
 from turnkeeper_workers.agent.history import History
@@ -37,6 +48,10 @@ def opened(monkeypatch):
 async def remember(ctx: RunContext[list[int]]) -> str:
     ctx.deps.append(ctx.run_step)
     return f"{ctx.deps} after {len(ctx.messages)}"
+
+
+async def remember_nothing() -> str:
+    return "ok"
 
 
 def test_a_run_that_comes_back_is_opened_once_and_still_gets_new_deps(client, make_stepper, opened):
@@ -154,3 +169,102 @@ def test_a_tools_change_to_a_message_from_long_ago_is_stored(client, make_steppe
     make_stepper(agent_calling(forget, 21), remember=remember).run()
 
     assert (run.result(0), run.messages()[0].parts[0].content) == ("Forgotten", "Forgotten")
+
+
+def test_a_change_by_instructions_to_a_message_from_long_ago_outlasts_a_wait(client, make_stepper):
+    async def ask_at_last(ctx: RunContext[None]) -> str:
+        if ctx.run_step == 20 and not ctx.tool_call_approved:
+            raise ApprovalRequired
+        return ctx.messages[0].parts[0].content
+
+    def forget(ctx: RunContext[None]) -> str:
+        if ctx.run_step == 20 and not forgotten:
+            forgotten.append(setattr(ctx.messages[0].parts[0], "content", "Forgotten"))
+        return "Be brief."
+
+    run, forgotten = client.start("agent", "Go"), []
+    stepper = make_stepper(agent_calling(ask_at_last, 20, instructions=forget), remember=True)
+    stepper.run()
+    run.approve()
+    stepper.run()
+
+    assert run.result(0) == "Forgotten"
+
+
+def test_a_tool_sees_the_context_variables_of_its_own_turn(client, make_stepper, opened):
+    variable, seen = ContextVar("task"), []
+
+    async def look() -> str:
+        seen.append(variable.get())
+        return "ok"
+
+    client.start("agent", "Go")
+    stepper = make_stepper(agent_calling(look, 3), remember=True)
+    for number in (1, 2, 2):
+        variable.set(number)
+        stepper.step()
+
+    assert (seen, len(opened)) == ([1, 2, 2], 2)
+
+
+def test_a_task_that_a_tool_left_behind_cannot_reach_a_later_turn(client, make_stepper, opened, probe):
+    async def enqueue_later(ctx):
+        await probe.await_gate("second turn")
+        with suppress(UserError):
+            ctx.enqueue("From the past")
+        probe.open("tried")
+
+    async def leave(ctx: RunContext[None]) -> str:
+        if ctx.run_step == 1:
+            tasks.append(asyncio.create_task(enqueue_later(ctx)))
+        else:
+            probe.open("second turn")
+            await probe.await_gate("tried")
+        return "ok"
+
+    run, tasks = client.start("agent", "Go"), []
+    make_stepper(agent_calling(leave, 2), remember=True).run()
+
+    assert (run.result(0), "From the past" in repr(run.messages())) == ("ok", False)
+
+
+def test_a_retry_forgives_as_much_whether_or_not_the_run_stays_open(client, make_stepper):
+    def requests(remember):
+        agent, made = (
+            Agent(
+                FunctionModel(lambda *_: ModelResponse([TextPart("Yes")]), model_name="scripted"),
+                name="agent",
+                retries=2,
+            ),
+            [],
+        )
+
+        @agent.output_validator
+        def refuse(output):
+            made.append(output)
+            raise ModelRetry("No")
+
+        run, stepper = client.start("agent", "Go"), make_stepper(agent, remember=remember)
+        stepper.run()
+        run.retry()
+        stepper.run()
+        return run.refresh().status, run.turns, len(made)
+
+    assert requests(remember=True) == requests(remember=False)
+
+
+def test_a_first_turn_that_the_database_has_lost_stores_its_history_again(client, make_stepper):
+    agent, earlier = (
+        agent_calling(remember_nothing, 3),
+        [ModelRequest([UserPromptPart("Hi")]), ModelResponse([TextPart("Hi")])],
+    )
+    run, stepper = client.start("agent", "Go", message_history=earlier), make_stepper(agent, remember=True)
+    stepper.step()
+    with stepper.database.transaction() as connection:
+        connection.execute(sa.update(tables.runs).values(checkpoint=None, turns=0))
+        connection.execute(sa.delete(tables.records).where(tables.records.c.name.not_in(["input", "history"])))
+
+    stepper.step()
+    make_stepper(agent).run()
+
+    assert (run.result(0), run.messages()[0].parts[0].content) == ("ok", "Hi")

@@ -10,8 +10,8 @@ import pytest
 import sqlalchemy as sa
 
 from support.faults import around
-from support.scripted import call, script
-from support.stepping import agent_calling, in_background
+from support.scripted import agent, call, script
+from support.stepping import agent_calling, in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
 from turnkeeper.store import batches, moves, prepared, records, turns
@@ -20,6 +20,8 @@ from turnkeeper.store.tables import runs
 from turnkeeper.store.transitions import locked
 from turnkeeper.store.turns import Changes
 from turnkeeper_workers import AgentConfig
+from turnkeeper_workers.agent.supervision import Supervision
+from turnkeeper_workers.engine import bridge
 from turnkeeper_workers.engine.turn import Turn
 
 
@@ -207,3 +209,41 @@ def test_a_tool_that_outlives_its_turn_gets_no_write_in_ahead_of_the_commit(clie
     make_stepper(AgentConfig(agent_calling(stubborn), tool_timeout=0.05)).step()
 
     assert (run.refresh().status, "tool.finished" in event_types(run)) == ("failed", False)
+
+
+def test_an_unsafe_call_whose_intent_was_refused_does_not_start_though_a_sibling_learns_it_first(
+    client, stepper, probe, monkeypatch
+):
+    stepper.engine.leases.close()
+    run = client.start("scripted", script([call("unsafe", "charge"), call("sibling")]))
+    make, save = moves.make, Turn.save
+
+    def take_over_before_the_intent(line, batch):
+        if any('"starts"' in body for move in batch for body in move.records.values()) and not probe.is_open("lost"):
+            probe.pass_gate("sibling saves")
+            take_over(stepper, run)
+            probe.open("lost")
+        return make(line, batch)
+
+    monkeypatch.setattr(moves, "make", take_over_before_the_intent)
+    monkeypatch.setattr(Turn, "save", lambda *arguments: (probe.open("sibling saves"), save(*arguments)))
+    monkeypatch.setattr(Supervision, "_halt_soon", lambda *_: None)  # The halt would race with the call.
+
+    assert (stepper.step(), probe.starts) == ("superseded", {"sibling": 1})
+
+
+def test_a_slow_batch_does_not_count_against_a_tools_time(client, make_stepper, probe, monkeypatch):
+    make, give_up, looks = moves.make, Supervision._give_up, []
+
+    def stall_the_response(line, batch):
+        if batch[0].act == "save":
+            until(lambda: len(looks) > 10)
+        return make(line, batch)
+
+    monkeypatch.setattr(moves, "make", stall_the_response)
+    monkeypatch.setattr(bridge, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(Supervision, "_give_up", lambda *arguments: looks.append(1) or give_up(*arguments))
+    run = client.start("scripted", script([call("a")]))
+    make_stepper(AgentConfig(agent, tool_timeout=0.9)).run()
+
+    assert run.result(0) == "done"

@@ -176,3 +176,20 @@ def test_a_frozen_workers_open_transaction_does_not_block_the_take_over(fleet):
         frozen.emit("too.late")
 
     assert "too.late" not in event_types(run)
+
+
+def test_a_worker_that_froze_after_storing_an_unsafe_calls_intent_does_not_start_it(
+    client, stepper, probe, monkeypatch
+):
+    run = client.start("scripted", script([call("a", "charge")]))
+    stepper.engine.leases.close()
+
+    def save_then_freeze(turn, changes):
+        yield
+        if "call/0" in changes.records:
+            take_over(stepper, run)
+            turn.lease.renewed_at -= 1000
+
+    around_saves(monkeypatch, save_then_freeze)
+
+    assert (stepper.step(), probe.starts) == ("superseded", {})

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from turnkeeper.store.database import Database
+from turnkeeper_workers.engine import lease as lease_module
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import LocksUnavailable, open_locks
 from turnkeeper_workers.engine.pulse import Pulse
@@ -19,9 +20,10 @@ def make_leases(fleet_settings):
         yield lambda **options: Leases(database, open_locks(settings), Pulse(), **options)
 
 
-def test_a_short_turn_takes_no_lock_and_longer_ones_take_theirs_in_one_round_trip(make_leases, redis):
+def test_a_short_turn_takes_no_lock_and_longer_ones_take_theirs_in_one_round_trip(make_leases, redis, monkeypatch):
     leases = make_leases()
     with leases.hold(TURN) as one, leases.hold(("other", 1)) as two:
+        monkeypatch.setattr(lease_module, "_FIRST_LOCK_SECONDS", 20)
         leases.renew_once()
         assert redis.client.keys() == []
 
@@ -65,3 +67,12 @@ def test_a_worker_that_cannot_keep_its_locks_starts_no_turn_until_it_can(make_le
     redis.start()
     with leases.hold(("run", 2)) as lease:
         assert lease
+
+
+def test_a_long_lease_has_its_lock_before_a_dispatcher_with_the_shortest_would_look(make_leases, redis):
+    leases = make_leases()
+    with leases.hold(TURN) as lease:
+        lease.renewed_at -= 0.5
+        leases.renew_once()
+
+        assert len(redis.client.keys()) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import queue
 import threading
 from concurrent.futures import Future
@@ -18,6 +19,8 @@ _LINGER_SECONDS = 0.03
 Reply = Future[str | None]
 """What `moves.make` says of the run, or None if the move was passed over."""
 _Waiting = tuple[Move, Reply]
+
+log = logging.getLogger("turnkeeper")
 
 lull = threading.Event()
 """Clear while an event loop of this process has work. More moves are then on their way, and worth waiting for."""
@@ -87,7 +90,11 @@ def _send(line: prepared.Line, batch: list[_Waiting]) -> None:
         for _, reply in batch:
             reply.set_exception(StoreUnavailable(str(outage)))
         return
-    except Exception:
-        replies = {}  # Each is then made alone, so that only the run that causes the error meets it.
+    except Exception as error:
+        # The error's text may quote a prompt. Made alone, only the run that causes it meets it.
+        log.warning(
+            "A batch of writes failed (%s), so each is made alone", type(getattr(error, "orig", error)).__name__
+        )
+        replies = {}
     for move, reply in batch:
         reply.set_result(replies.get(move.run_id))

@@ -98,7 +98,7 @@ def outlook(connection: sa.Connection) -> Outlook:
 
 
 def take_the_floor(connection: sa.Connection) -> datetime:
-    """Dispatchers choose one at a time, so that each counts what the others have published. Returns the time."""
+    """Wait for the other dispatchers, so as to count what they have published. Returns the time."""
     if is_postgresql(connection):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
     return connection.execute(_NOW).scalar_one()

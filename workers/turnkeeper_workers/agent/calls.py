@@ -22,6 +22,7 @@ from turnkeeper_workers.engine.bridge import Bridge
 from turnkeeper_workers.engine.loops import Label
 from turnkeeper_workers.engine.outcomes import Block, Interrupted, Outcome, Wait
 from turnkeeper_workers.engine.threads import started_here
+from turnkeeper_workers.engine.turn import Stop, Superseded
 
 GRACE_SECONDS = 5.0
 """How long a turn that has to end waits for work that it would rather not interrupt."""
@@ -59,6 +60,7 @@ class Calls:
         self._halt = halt
         self._slots: set[str] = set()
         self._tasks: dict[asyncio.Task[Any], Call] = {}
+        self._scopes: list[Scope] = []
         self._parked: list[Outcome] = []
         self._parts: dict[str, tuple[int, ToolCallPart]] = {}
         self.number = 0
@@ -71,6 +73,13 @@ class Calls:
         self.run, self.number = run, number
         self._parts = {part.tool_call_id: (place, part) for place, part in enumerate(response.tool_calls)}
         self.idle_since = time.monotonic()
+
+    @property
+    def have_left_work(self) -> bool:
+        """Whether a call, or a task or thread that one has started, is still going."""
+        tasks = (*self._tasks, *(task for scope in self._scopes for task in scope.root.live))
+        threads = (thread for call in self._tasks.values() for thread in call.threads)
+        return not (all(task.done() for task in tasks) and all(thread.done() for thread in threads))
 
     def place_of(self, call_id: str | None, tool: str) -> str:
         """A call that the model did not ask for is one that a wrapper made, or the handling of a text output."""
@@ -138,6 +147,7 @@ class Calls:
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         task.add_done_callback(lambda done: scope.close(all_tasks=done.cancelled() and scope.has_waited.done()))
         self._tasks[task] = call
+        self._scopes.append(scope)
         self._bridge.loop.labels[task] = Label(self._turn.run.id, call.tool)
         try:
             resting = await self._watch(call, task, scope)
@@ -174,6 +184,8 @@ class Calls:
         if call.unsafe:
             call.storing, starts = True, self._journal.get(call.slot).get("starts", 0)
             await self._bridge.save(self._journal.put(call.slot, {"starts": starts + 1}))
+            if await self._bridge.is_stopped() and self._turn.lease.stopped is Stop.LOST:
+                raise Superseded  # It has stood still since the intent was stored, and an operator may have decided.
             call.storing, call.deadline = False, time.monotonic() + call.seconds
         before, handle = (
             self._journal.copy_state(),

@@ -51,6 +51,7 @@ CARRIED: dict[str, Any] = {
 }
 """Fields of `GraphAgentState` that are stored as they are. `capture` handles the others that matter."""
 _NO_REQUESTS = CompactionRequests()
+_OF_FUNCTIONS = (FunctionToolset, _AgentFunctionToolset)
 _BUILT_IN = (ToolSearch, PendingMessageDrainCapability)
 
 
@@ -96,13 +97,13 @@ def capture(run: Run, node: Node) -> tuple[dict[str, Any], ModelRequest | None]:
 
 
 async def restore(run: Run, held: dict[str, Any], history: list[ModelMessage], request: ModelMessage | None) -> Node:
-    """Put a fresh run where `capture` found one, and return its next node."""
+    """Put a run where `capture` found one, and return its next node."""
     state, deps = run.ctx.state, run.ctx.deps
     state.message_history[:] = history
     for name, shape in CARRIED.items():
         if name in held:
             setattr(state, name, load(shape, held[name]))
-    # `before_run` has run again, and what it added is already among these.
+    # `before_run` may have run again, and what it added is already among these.
     queue = _queue(state.pending_messages)
     queue[:] = _loaded(PendingMessage, held.get("pending"))
     queue._capability_loads = _loaded(CapabilityLoadRecord, held.get("loads"))
@@ -149,12 +150,26 @@ def opens_unseen(agent: AbstractAgent[Any, Any], run: Run, ours: type) -> bool:
         type(agent) is Agent
         and not (callable(agent._metadata) or callable(agent._validation_context) or agent._concurrency_limiter)
         and not (deps.instrumentation_settings or deps.model_selector)
-        and not has_capabilities(run, ours, ProcessHistory)
-        and all(type(each) in (FunctionToolset, _AgentFunctionToolset) for each in agent.toolsets)
+        and not _has_capabilities(run, ours, ProcessHistory)
+        and all(type(each) in _OF_FUNCTIONS for each in agent.toolsets)
     )
 
 
-def has_capabilities(run: Run, *besides: type) -> bool:
+def shows_history_before_a_request(run: Run, ours: type) -> bool:
+    """Whether any of the user's code gets the messages on the way to a response, and so could change them."""
+    agent = run.ctx.deps.agent
+    if type(agent) is not Agent or _has_capabilities(run, ours) or callable(agent._validation_context):
+        return True
+    toolsets: list[Any] = [*agent.toolsets]
+    return (
+        bool(callable(agent.model_settings) or agent.event_stream_handler)
+        or any(not isinstance(each.instruction, str) for each in agent._instructions)
+        or any(type(each) not in _OF_FUNCTIONS or each._instructions for each in toolsets)
+        or any(tool.prepare for each in toolsets for tool in each.tools.values())
+    )
+
+
+def _has_capabilities(run: Run, *besides: type) -> bool:
     """Whether it has any but these, and those that every agent has."""
     root = run.ctx.deps.root_capability
     return any(type(each) not in (*_BUILT_IN, *besides) for each in getattr(root, "capabilities", [root]))

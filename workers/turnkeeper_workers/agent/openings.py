@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import AsyncExitStack
+from contextvars import Context, copy_context
 from typing import Any, Protocol
 
 from turnkeeper_workers.agent.internals import Run
@@ -36,6 +37,7 @@ class Opening:
     def __init__(self, player: Player) -> None:
         self.rested: asyncio.Future[Outcome] = asyncio.Future()
         """Done when a turn has ended and left the run open. Otherwise the task has its outcome."""
+        self._context = copy_context()
         self._checkpoint: dict[str, Any] | None = None
         self._next: asyncio.Future[Player | None] | None = None
         self.task = asyncio.create_task(self._serve(player))
@@ -45,7 +47,7 @@ class Opening:
         """Give the run its next turn, if it still rests just where the database says that it is."""
         if self._next is None or self._next.done() or self.task.get_loop() is not asyncio.get_running_loop():
             return False
-        if checkpoint != self._checkpoint:
+        if checkpoint != self._checkpoint or not _is_current(self._context):
             self.close()
             return False
         self.rested = asyncio.Future()
@@ -80,3 +82,11 @@ class Opening:
             return await self._next
         finally:
             timer.cancel()
+
+
+def _is_current(context: Context) -> bool:
+    """An application may set variables for each task, as error trackers do, and the run's task would not see them."""
+    now = copy_context()
+    return set(now) == set(context) and all(
+        value is context[name] or (isinstance(value, str) and value == context[name]) for name, value in now.items()
+    )

@@ -68,8 +68,7 @@ class Progress:
         self.changes.usage = {name: amount for name, amount in totals.items() if amount}
 
     def note_checkpoint(self, run: internals.Run, node: internals.Node, *, is_last: bool = False) -> None:
-        # Before the turn's end, only a capability has reason to have changed an old message.
-        thorough = is_last or internals.has_capabilities(run, Turnkeeping)
+        thorough = is_last or internals.shows_history_before_a_request(run, Turnkeeping)
         records: dict[str, str] = {}
         held, request = internals.capture(run, node)
         self.checkpoint = {

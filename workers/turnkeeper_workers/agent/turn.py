@@ -77,6 +77,8 @@ class AgentTurn:
         checkpoint = turn.run.checkpoint or {}
         journal = Journal(turn, checkpoint, self._input.get("state", {}))
         self._mailbox = Mailbox(turn, bridge, checkpoint, journal.values("message"))
+        if not checkpoint:
+            memory.history = History()  # A restored database may have lost what this worker has stored.
         self._progress = Progress(turn, memory.history, journal, self._mailbox)
         if checkpoint:
             self._messages, self._request = memory.history.load(checkpoint, turn.read)
@@ -105,7 +107,7 @@ class AgentTurn:
 
     def _begin(self) -> Opening:
         opening = self._memory.opening
-        if not (opening and opening.resume(self, self._turn.run.checkpoint)):
+        if not (opening and not self._mailbox.retried and opening.resume(self, self._turn.run.checkpoint)):
             opening = self._memory.opening = Opening(self)
             if self._host.openings is not None:
                 self._host.openings.add(opening)
@@ -127,7 +129,7 @@ class AgentTurn:
         return run
 
     def kept_checkpoint(self, run: internals.Run) -> dict[str, Any] | None:
-        is_calm = not (self._supervision.halted or self._calls.active or internals.has_work_in_flight(run))
+        is_calm = not (self._supervision.halted or self._calls.have_left_work or internals.has_work_in_flight(run))
         return self._progress.checkpoint if self._may_stay_open and is_calm else None
 
     def conclude(self, run: internals.Run) -> Outcome:

@@ -25,13 +25,17 @@ _LOOK_SECONDS = 1.0
 class Bridge:
     def __init__(self, loop: Loop, turn: Turn) -> None:
         self.loop = loop
-        self.quiet_since = time.monotonic()
-        """When the last errand was done."""
+        self._done_at = time.monotonic()
         self._turn = turn
         self._is_over = False
         self._sending = threading.Lock()
         self._errands: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._last: Future[Any] | None = None
+
+    @property
+    def quiet_since(self) -> float:
+        """When the last errand was done. Time spent waiting for the database counts against nobody's code."""
+        return time.monotonic() if self._last and not self._last.done() else self._done_at
 
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
         """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
@@ -44,18 +48,18 @@ class Bridge:
         return future.result()
 
     async def save(self, changes: Changes) -> None:
-        """An errand like any other, but that a plain write does without the turn's thread."""
+        """Store progress, in order with the errands. A plain write goes straight to its batch."""
         with self._sending:
             is_idle = not self._is_over and (self._last is None or self._last.done())
-            reply = self._turn.save_soon(changes) if is_idle else None
-        if reply is None:
+            sending = self._turn.save_soon(changes) if is_idle else None
+        if sending is None:
             await self.errand(self._turn.save, changes)
             return
-        self._last = reply
-        await self.loop.until_done(reply)
-        self.quiet_since = time.monotonic()
-        if not is_stored(reply):
-            await self.errand(self._turn.finish_saving)
+        self._last = sending.reply
+        await self.loop.until_done(sending.reply)
+        self._done_at = time.monotonic()
+        if not is_stored(sending.reply):
+            await self.errand(self._turn.finish_saving, sending)
 
     async def is_stopped(self) -> bool:
         """Ask before an effect."""
@@ -79,7 +83,7 @@ class Bridge:
                 if (job := self._errands.get(timeout=_LOOK_SECONDS)) is None:
                     return played.result()
                 perform(*job)
-                self.quiet_since = time.monotonic()
+                self._done_at = time.monotonic()
                 continue
             if outcome := give_up():
                 return outcome

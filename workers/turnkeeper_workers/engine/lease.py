@@ -1,4 +1,4 @@
-"""Leases, and the one thread that keeps all of a process's."""
+"""Leases, and the two threads that keep all of a process's."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ from turnkeeper.store.database import Database
 from turnkeeper_workers.engine.locks import Kept, Locks, LocksUnavailable, TurnId
 from turnkeeper_workers.engine.patience import warn
 from turnkeeper_workers.engine.pulse import Pulse
+
+_FIRST_LOCK_SECONDS = 0.25
+"""Not a share of this worker's lease, since a dispatcher with a shorter one would come sooner."""
 
 log = logging.getLogger("turnkeeper")
 
@@ -63,8 +66,8 @@ class Leases:
         self._closed = threading.Event()
         # Two threads, so that a database that hangs does not delay the renewals.
         self._threads = [
-            threading.Thread(target=self._repeat, args=[job], name="turnkeeper-lease", daemon=True)
-            for job in (self.renew_once, self.check_once)
+            threading.Thread(target=self._repeat, args=chore, name="turnkeeper-lease", daemon=True)
+            for chore in ((self.renew_once, min(self._tick, _FIRST_LOCK_SECONDS)), (self.check_once, self._tick))
         ]
 
     def start(self) -> None:
@@ -100,7 +103,7 @@ class Leases:
             for lease in list(self._held.values())
             if not lease.locked_by_parent
             and lease.stopped is not Stop.LOST
-            and started - lease.renewed_at >= self._seconds / 4
+            and started - lease.renewed_at >= (self._seconds / 4 if lease.was_locked else _FIRST_LOCK_SECONDS)
         ]
         if not leases:
             return
@@ -131,7 +134,7 @@ class Leases:
                 lease.stop(Stop.CANCELLED)
 
     def is_fresh(self, lease: Lease) -> bool:
-        """Whether the lock was renewed so lately that nobody can have taken the run over."""
+        """Whether the turn began, or its lock was renewed, so lately that nobody can have taken the run over."""
         return time.monotonic() - lease.renewed_at < self._seconds * 0.75
 
     def _acquire(self, lease: Lease) -> bool:
@@ -152,8 +155,8 @@ class Leases:
             raise
         self._is_cut_off = False
 
-    def _repeat(self, job: Callable[[], None]) -> None:
-        while not self._closed.wait(self._tick):
+    def _repeat(self, job: Callable[[], None], seconds: float) -> None:
+        while not self._closed.wait(seconds):
             try:
                 job()
             except (LocksUnavailable, StoreUnavailable) as error:

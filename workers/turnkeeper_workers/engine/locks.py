@@ -13,7 +13,6 @@ from typing import Protocol
 import filelock
 import redis
 from redis.backoff import NoBackoff
-from redis.exceptions import LockError
 from redis.retry import Retry
 
 from turnkeeper.errors import InvalidInput
@@ -63,8 +62,6 @@ def open_locks(settings: Settings) -> Locks:
 def _reaching_redis() -> Iterator[None]:
     try:
         yield
-    except LockError:
-        raise
     except (redis.RedisError, OSError) as error:
         raise LocksUnavailable(f"Redis is unavailable: {error}") from None
 
@@ -117,7 +114,7 @@ class RedisLocks:
 
     def release(self, turn: TurnId, *, urgent: bool) -> None:
         if urgent:
-            with suppress(LockError, LocksUnavailable), _reaching_redis():
+            with suppress(LocksUnavailable), _reaching_redis():
                 self.redis.lock(self._key(turn)).do_release(self._token)
 
     def abandoned(self, turns: Sequence[TurnId]) -> list[TurnId]:

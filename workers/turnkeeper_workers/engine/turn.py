@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import wait
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from turnkeeper.model import Status
@@ -35,8 +37,18 @@ class Kind(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
+class Sending:
+    """A write that was begun without the turn's thread."""
+
+    reply: Reply
+    number: int
+    changes: Changes
+    error: Exception | None = None
+
+
 class Turn:
-    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread."""
+    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread, except `save_soon`."""
 
     def __init__(self, run: Claim, lease: Lease, leases: Leases, database: Database, pulse: Pulse, worker: str) -> None:
         self.run = run
@@ -50,7 +62,7 @@ class Turn:
         self._writes = run.writes
         self._children = run.children
         self._began = time.monotonic()
-        self._ahead: tuple[Reply, int, Changes] | None = None
+        self._ahead: Sending | None = None
 
     def read(self, names: Collection[str]) -> dict[str, str]:
         return self._patiently(lambda: records.read_at_once(self._database, self.run.id, names)) if names else {}
@@ -83,7 +95,7 @@ class Turn:
             with turns.owning(self._database, self.run) as run:
                 return action(run)
 
-        self.finish_saving()
+        self._settle()
         return self._owning(attempt)
 
     def consult(self, read: Callable[..., T], *args: Any) -> T:
@@ -99,23 +111,21 @@ class Turn:
         """Store progress now. Raises `Superseded` if the run was taken over."""
         self._write(lambda number: turns.save(self._database, self.run, number, changes))
 
-    def save_soon(self, changes: Changes) -> Reply | None:
-        """Begin to store progress, from another thread while this one is idle. None means that `save` has to.
-
-        Unless the reply says that it `is_stored`, the next write makes it first, or else `finish_saving` does.
-        """
-        if self._ahead and not is_stored(self._ahead[0]):
+    def save_soon(self, changes: Changes) -> Sending | None:
+        """Begin to store progress, from another thread while this one is idle. None means that `save` has to."""
+        if self._ahead and not is_stored(self._ahead.reply):
             return None
-        if reply := turns.save_soon(self._database, self.run, self._writes + 1, changes):
-            self._writes += 1
-            self._ahead = reply, self._writes, changes
-        return reply
+        if (reply := turns.save_soon(self._database, self.run, self._writes + 1, changes)) is None:
+            return None
+        self._writes += 1
+        self._ahead = Sending(reply, self._writes, changes)
+        return self._ahead
 
-    def finish_saving(self) -> None:
-        if self._ahead:
-            (reply, number, changes), self._ahead = self._ahead, None
-            if reply.exception() or not is_stored(reply):
-                self._owning(lambda: turns.save(self._database, self.run, number, changes))
+    def finish_saving(self, sending: Sending) -> None:
+        """For a write that its reply does not show to be stored. Raises as `save` would."""
+        self._settle()
+        if sending.error:
+            raise sending.error
 
     @property
     def surely_held(self) -> bool:
@@ -170,9 +180,18 @@ class Turn:
         return finished + ([("run.suspended", where)] if suspended else [])
 
     def _write(self, write: Callable[[int], T]) -> T:
-        self.finish_saving()
-        self._writes += 1
-        return self._owning(lambda: write(self._writes))
+        self._settle()
+        number = self._writes = self._writes + 1
+        return self._owning(lambda: write(number))
+
+    def _settle(self) -> None:
+        """Writes are made in order, so the one that was sent ahead comes first. Its error is its sender's."""
+        sending, self._ahead = self._ahead, None
+        if sending and wait([sending.reply]) and not is_stored(sending.reply):
+            try:
+                self._owning(lambda: turns.save(self._database, self.run, sending.number, sending.changes))
+            except Exception as error:
+                sending.error = error
 
     def _owning(self, action: Callable[[], T]) -> T:
         try:

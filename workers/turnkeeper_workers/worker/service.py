@@ -114,6 +114,8 @@ class Service:
             tally.close()
         if engine and engine.spans:
             exporting.flush()
+        if database := self._databases.get(os.getpid()):
+            database.close()
 
     def _assemble(self) -> Engine:
         if self.log_format == "json":
