@@ -3,9 +3,10 @@
 import asyncio
 
 from pydantic_ai import Agent
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
-from support.scripted import call, script
+from support.scripted import agent, call, script
 from support.stepping import in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper_workers.agent import streaming
@@ -72,3 +73,21 @@ def test_a_secret_that_arrives_in_pieces_is_still_masked(client, make_stepper, m
     stepper.run()
 
     assert "789abcdefghij" not in (text := "".join(each["text"] for each in deltas(run))) and "[redacted]" in text
+
+
+def test_a_capability_that_watches_events_gets_them_in_a_streamed_run(client, make_stepper, probe):
+    seen = []
+
+    class Watching(AbstractCapability):
+        async def wrap_run_event_stream(self, ctx, *, stream):
+            async for event in stream:
+                seen.append(event.event_kind)
+                yield event
+
+    watched = Agent(agent.model, name="watched", toolsets=agent.toolsets, capabilities=[Watching()])
+    run = client.start("watched", script([call("a")], [call("b")]), stream=True)
+    probe.open("stream")
+    make_stepper(watched).run()
+
+    assert (run.refresh().status, probe.requests) == ("completed", {"1": 1, "2": 1, "3": 1})
+    assert (seen.count("function_tool_result"), probe.starts) == (2, {"a": 1, "b": 1})

@@ -192,26 +192,23 @@ def forgive_retries(held: dict[str, Any]) -> dict[str, Any]:
 
 
 async def advance(run: Run, node: Node, handler: EventHandler | None) -> Node:
-    """Run one node as `Agent.run` would, which streams if there is a handler for events."""
-    capability = run.ctx.deps.root_capability
-    if handler is None and (capability.has_wrap_run_event_stream or capability.has_on_event):
-        return await run.next(node)
-    if handler is None:
-        return await run._run_node_with_hooks(node, lambda node: _run_apart(run, node))
+    """Run one node as `Agent.run` would, which streams if something wants the events.
 
-    async def stream_and_advance(node: Node) -> Node:
-        if isinstance(node, ModelRequestNode | CallToolsNode):
-            async with node.stream(run.ctx) as events:
-                assert run.ctx.deps.agent
-                await run.ctx.deps.agent._hand_events_to(handler, _agent_graph.build_run_context(run.ctx), events)
-        return await run._advance_graph(node)
+    The graph would give the node a task of its own too, at several times the cost. It is only told of the result,
+    by the hooks' wrapper, and so it must never be asked to run a node: it would begin at its start.
+    """
+    ctx = run.ctx
 
-    return await run._run_node_with_hooks(node, stream_and_advance, handler)
+    async def step(node: Node) -> Node:
+        if handler and isinstance(node, ModelRequestNode | CallToolsNode):
+            async with node.stream(ctx) as events:
+                assert ctx.deps.agent
+                await ctx.deps.agent._hand_events_to(handler, _agent_graph.build_run_context(ctx), events)
+        elif ctx.deps.root_capability.has_wrap_run_event_stream or ctx.deps.root_capability.has_on_event:
+            await _agent_graph.drain_node_event_stream(node, ctx)
+        return await asyncio.create_task(node.run(ctx))
 
-
-def _run_apart(run: Run, node: Node) -> asyncio.Task[Node]:
-    """The graph would give the node a task of its own too, at several times the cost."""
-    return asyncio.create_task(node.run(run.ctx))
+    return await run._run_node_with_hooks(node, step, handler)
 
 
 def has_output_validators(run: Run) -> bool:
