@@ -56,7 +56,7 @@ class Process:
     def _stands_still(self):
         with contextlib.suppress(psutil.NoSuchProcess):
             threads = (psutil.Process(each.id) for each in psutil.Process(self.popen.pid).threads())
-            return all(each.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) for each in threads)
+            return all(each.status() in _STILL for each in threads)
         return self.status != "running"
 
     def wait(self):
@@ -72,3 +72,5 @@ class Process:
 
 
 _SIGNALS = signal.Signals
+# A thread whose vfork child was stopped with it stays in the kernel, and would stop on its way out.
+_STILL = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE, psutil.STATUS_DISK_SLEEP)
