@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from typing import Any
 
@@ -36,6 +37,15 @@ def survive_redis_restarts() -> None:
     redis.QoS.ack = guarded(redis.QoS.ack, virtual.QoS.ack)
     redis.QoS.reject = guarded(redis.QoS.reject, virtual.QoS.ack)
     redis.QoS.restore_unacked = guarded(redis.QoS.restore_unacked, lambda qos, *_: qos._delivered.clear())
+    state.reserved_requests.__class__ = state.active_requests.__class__ = _Requests
+
+
+class _Requests(weakref.WeakSet[Any]):
+    """Celery goes through its sets of requests as it reconnects, and dies if a pool's thread ends one meanwhile."""
+
+    def __iter__(self) -> Iterator[Any]:
+        references = vars(self)["data"].copy()
+        return (request for reference in references if (request := reference()) is not None)
 
 
 class Deafness:
