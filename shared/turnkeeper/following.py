@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import Status
 from turnkeeper.starts import parse_id
 from turnkeeper.store import logs, runs, tables
@@ -19,9 +20,23 @@ class LogReader:
         self._offsets: dict[str, int] = {}
         self._finished: set[str] = set()
         self._last = self._run_id
+        self._outlasts_outages = False
 
     def page(self) -> str:
-        """Nothing at all, unless `done` is set, means that it is time to wait."""
+        """Nothing at all, unless `done` is set, means that it is time to wait.
+
+        For a follower, an outage after the first page only delays the next.
+        """
+        try:
+            text = self._read()
+        except StoreUnavailable:
+            if self._outlasts_outages:
+                return ""
+            raise
+        self._outlasts_outages = self._follow
+        return text
+
+    def _read(self) -> str:
         with self._database.connect() as connection:
             # Statuses are read before logs: a command stores its last lines before it ends.
             status, _ = runs.progress(connection, self._run_id)

@@ -28,8 +28,10 @@ from turnkeeper import (
     RunNotFound,
     Settings,
     StoreUnavailable,
+    following,
     waiting,
 )
+from turnkeeper.store import logs
 
 
 def test_the_same_key_gives_the_same_run_even_in_a_race(client):
@@ -202,6 +204,31 @@ def test_an_outage_is_an_error_without_the_password_and_the_client_recovers(flee
 
     assert "not-a-real-password" not in str(raised.value) + repr(fleet.settings)
     assert run.refresh().status == "queued"
+
+
+def test_a_follower_of_logs_outlasts_an_outage_after_its_first_page(fleet, postgres, monkeypatch):
+    client, pages, read_page = fleet.client, [], following.LogReader.page
+    run = client.start("scripted", "Go")
+
+    def prints(line):
+        with client._database.transaction() as connection:
+            logs.append(connection, run.id, logs.end(connection, run.id), line)
+
+    prints(b"before\n")
+    follower, reader = run.logs(follow=True), run.logs()
+    assert next(follower) == next(reader) == "before\n"
+    postgres.crash()
+    for refused in (reader, run.logs(follow=True)):
+        with pytest.raises(StoreUnavailable):
+            next(refused)
+    monkeypatch.setattr(following.LogReader, "page", lambda self: pages.append(read_page(self)) or pages[-1])
+    with in_background(lambda: list(follower)) as rest:
+        until(lambda: pages or rest.done(), "a look during the outage")
+        postgres.start()
+        prints(b"after\n")
+        run.cancel()
+
+    assert rest.result() == ["after\n"]
 
 
 def test_the_home_is_the_nearest_one_above_and_ignores_itself(tmp_path, monkeypatch):

@@ -31,11 +31,12 @@ class JobWatcher:
     def lines(self) -> Iterator[str]:
         for run_id, job in list(self._jobs.items()):
             for event in self._client.events(run_id, after=job.seq):
-                job.seq = event.seq
                 if event.type.startswith("stage."):
                     yield from self._printed(job)
                     started = event.data.get("child_id")
-                    job.log = started and LogReader(self._client._database, started, True, headings=False)
+                    job.log = started and LogReader(self._client._database, started, follow=False, headings=False)
+                # Only now, so that after an outage the stage's last lines and this event are still to come.
+                job.seq = event.seq
                 if line := _describe(event):
                     yield f"[{job.name}] {line}"
                 if event.type == "run.completed":
