@@ -27,6 +27,11 @@ def python(fleet, *arguments):
         ("refunds.py", [("Approve?", "y\n")], "Refunded 1999 cents"),
         ("refunds.py", [("Approve?", "n\n"), ("Reason:", "Too late\n")], "Noted: Too late"),
         ("refunds.py", [("Approve?", "e\n"), ("as JSON:", '{"order": 42, "cents": 5}\n')], "Refunded 5 cents"),
+        (
+            "refunds.py",
+            [("Approve?", "e\n"), ("as JSON:", "null\n"), ("must be a JSON object", "n\n"), ("Reason:", "Typo\n")],
+            "Noted: Typo",
+        ),
         ("reminders.py", [("Is the invoice paid?", "On Friday\n")], "Noted: On Friday"),
         (
             "research.py:researcher --chat --stream",

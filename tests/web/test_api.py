@@ -235,6 +235,22 @@ def test_bad_input_is_told_its_cause(site):
     assert api.post("/v1/runs", json={"name": "a", "prompt": "NUL \0 is text"}).status_code == 201
 
 
+@SQLITE
+def test_null_for_edited_arguments_approves_nothing(site, stepper):
+    api, visitor = site.api(), site.visitor()
+    run = site.client.start("scripted", script([call("pay", "guarded")]))
+    stepper.run()
+
+    by_api = api.post(f"/v1/runs/{run.id}/approve", json={"args": None})
+    by_form = visitor.post(f"/runs/{run.id}/approve", data={"csrf": visitor.csrf, "edited": "1", "args": "null"})
+
+    assert (by_api.status_code, by_form.status_code, run.refresh().status) == (422, 422, "waiting")
+    assert "body.args" in by_api.text
+    api.post(f"/v1/runs/{run.id}/approve", json={}).raise_for_status()
+    stepper.run()
+    assert results(run) == ["pay ok"]
+
+
 def test_a_body_is_cut_off_at_the_limit_whether_or_not_it_declares_its_length(make_site, embedded_settings):
     site = make_site(embedded_settings, max_body_bytes=1000)
     api, body = site.api(), json.dumps({"name": "a", "prompt": "x" * 1000}).encode()

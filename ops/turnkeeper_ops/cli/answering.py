@@ -18,9 +18,8 @@ def approve(
     as_json: options.AsJson = False,
 ) -> None:
     """Let a call run: one that needs approval, or an unsafe one that is in doubt."""
-    output.write_status(
-        Client().approve(run_id, request=request, args=options.parse_json("--args", args), by=by), as_json
-    )
+    edited = None if args is None else options.parse_arguments("--args", args)
+    output.write_status(Client().approve(run_id, request=request, args=edited, by=by), as_json)
 
 
 def deny(

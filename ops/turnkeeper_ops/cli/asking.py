@@ -46,7 +46,8 @@ def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
             case "y" | "yes":
                 run.approve(request=request.id)
             case "e" | "edit":
-                run.approve(request=request.id, args=options.parse_json("That", line("Arguments, as JSON:") or ""))
+                edited = options.parse_arguments("That", line("Arguments, as JSON:") or "")
+                run.approve(request=request.id, args=edited)
             case "n" | "no":
                 run.deny((choice and line("Reason:")) or None, request=request.id)
     except _Moot:

@@ -63,6 +63,13 @@ def parse_json(flag: str, text: str | None) -> Any:
         raise InvalidInput(f"{flag} is not JSON: {error}. A string needs its quotes: '\"done\"'") from None
 
 
+def parse_arguments(what: str, text: str) -> dict[str, Any]:
+    """The client would take null for no edit, and approve the call as it is."""
+    if not isinstance(arguments := parse_json(what, text), dict):
+        raise InvalidInput(f"{what} must be a JSON object with all of the call's arguments by name.")
+    return arguments
+
+
 def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     if wrong := [text for text in texts or () if "=" not in text]:
         raise InvalidInput(f"{flag} takes NAME=VALUE, not {wrong[0]!r}.")

@@ -109,8 +109,8 @@ class Answer(Body):
 
 
 class Approve(Answer):
-    args: dict[str, Any] | None = None
-    """All of the call's arguments, to run it with these instead."""
+    args: dict[str, Any] = Field(default_factory=dict)
+    """All of the call's arguments, to run it with these instead. Leave it out to keep the model's."""
 
 
 class Deny(Answer):
