@@ -58,9 +58,9 @@ class AsyncClient:
         return await self._run(start_in, session)
 
     async def start_plan(
-        self, plan: PlanSource, input: str = "", *, parent: str | None = None, **options: Unpack[PlanOptions]
+        self, plan: PlanSource, input: str = "", *, parent_id: str | None = None, **options: Unpack[PlanOptions]
     ) -> AsyncRun:
-        return await self._run(self._sync.start_plan, plan, input, parent=parent, **options)
+        return await self._run(self._sync.start_plan, plan, input, parent_id=parent_id, **options)
 
     async def start_driver(
         self,

@@ -101,10 +101,10 @@ class Client:
             return self._handle(runs.create(connection, new))
 
     def start_plan(
-        self, plan: PlanSource, input: str = "", *, parent: str | None = None, **options: Unpack[PlanOptions]
+        self, plan: PlanSource, input: str = "", *, parent_id: str | None = None, **options: Unpack[PlanOptions]
     ) -> Run:
-        """Store a run of a plan, which is a file's path or a dict. With `parent`, attach it to that run."""
-        return self._start_plan(reading.read(plan, attached=bool(parent)), input, parent, options)
+        """Store a run of a plan, which is a file's path or a dict. With `parent_id`, attach it to that run."""
+        return self._start_plan(reading.read(plan, attached=parent_id is not None), input, parent_id, options)
 
     def start_driver(
         self,
@@ -114,7 +114,7 @@ class Client:
         test: str | None = None,
         **options: Unpack[PlanOptions],
     ) -> Run:
-        """Store a job that does nothing itself. Attach plans to it with `parent`, and land their work with `merge`."""
+        """Store a job that does nothing itself. Attach plans with `parent_id`, and land their work with `merge`."""
         content = {"version": 1, "repos": {"repo": {"url": os.fspath(repo), "into": into, "test": test}}}
         file = reading.read(content | {"jobs": {"driver": {"stages": [{"merge": True}]}}})
         with self._database.transaction() as connection:
@@ -294,13 +294,13 @@ class Client:
         """Delete a tenant's runs, tokens and limit, and return the number of runs. None may be live."""
         return pruning.erase_tenant(self._database, starts.check_label("tenant", tenant or "") or "")
 
-    def _start_plan(self, file: reading.PlanFile, text: str, parent: str | None, options: PlanOptions) -> Run:
+    def _start_plan(self, file: reading.PlanFile, text: str, parent_id: str | None, options: PlanOptions) -> Run:
         orders.check_input(text)
         with self._database.transaction() as connection:
-            if parent is None:
+            if parent_id is None:
                 order = orders.PlanOrder(plan=file.plan, folder=str(file.folder), input=text)
                 return self._handle(runs.create(connection, orders.plan_run(order, **options)))
-            with locked(connection, parse_id(parent)) as run:
+            with locked(connection, parse_id(parent_id)) as run:
                 return self._handle(jobs.attach(run, file, text, **options))
 
     def _has_key(self, key: str, tenant: str | None) -> bool:

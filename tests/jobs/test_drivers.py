@@ -62,16 +62,16 @@ def test_an_outside_program_drives_a_run_of_its_own(yard, repo, tmp_path, probe)
     yard.allow(repo.url)
     driver = yard.client.start_driver(repo.url, test=note("test"))
     content = plan(repo, jobs={"a": writer("a"), "b": writer("b", needs="a")})
-    child = yard.client.start_plan(content, parent=driver.id, key="k")
-    assert yard.client.start_plan(content, parent=driver.id, key="k").id == child.id
+    child = yard.client.start_plan(content, parent_id=driver.id, key="k")
+    assert yard.client.start_plan(content, parent_id=driver.id, key="k").id == child.id
     with pytest.raises(InvalidInput, match="children work in its repository"):
-        yard.client.start_plan(plan(Repo(tmp_path, "other"), MERGE), parent=driver.id)
+        yard.client.start_plan(plan(Repo(tmp_path, "other"), MERGE), parent_id=driver.id)
 
     assert (yard.finish(driver).status, child.refresh().status, repo.head) == ("waiting", "completed", repo.first)
     assert (yard.finish(driver.merge()).status, repo.files()) == ("completed", {"README", "a", "b"})
     assert (repo.moves(), notes()) == (1, ["test"] * 3)
     with pytest.raises(WrongStatus, match="has ended"):
-        yard.client.start_plan(content, parent=driver.id)
+        yard.client.start_plan(content, parent_id=driver.id)
 
 
 def test_a_registered_agent_works_with_file_and_shell_tools_and_can_drive(yard, repo, tmp_path):
