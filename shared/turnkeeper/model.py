@@ -7,12 +7,24 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from turnkeeper.redaction import excerpt, redact
 
 FOR_A_PERSON = ("approval", "external", "message", "unsafe_call", "budget")
 """The kinds of request that time alone does not answer."""
+
+FURTHER_FIELDS = {
+    "approval": ("tool", "args", "metadata", "prompt"),
+    "external": ("tool", "args", "metadata"),
+    "unsafe_call": ("tool", "args", "idempotency_key"),
+    "message": ("prompt", "tool"),
+    "budget": ("owner",),
+    "child": ("child_id", "tool"),
+    "sleep": ("tool",),
+    "capacity": ("why",),
+}
+"""What is public of each kind of request, beyond the fields that all have. The rest is for the engine."""
 
 
 class Status(StrEnum):
@@ -92,6 +104,15 @@ class Request(BaseModel):
     run_id: str
     until: datetime | None = None
     """When it times out."""
+    _holds: tuple[str, ...] = PrivateAttr(())
+    """Those that a request for capacity queues for."""
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        shown = (*cls.model_fields, *FURTHER_FIELDS.get(stored["kind"], ()))
+        request = cls.model_validate({name: stored[name] for name in shown if name in stored})
+        request._holds = tuple(stored.get("on", ()))
+        return request
 
     @property
     def needs_a_person(self) -> bool:

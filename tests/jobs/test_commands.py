@@ -114,6 +114,7 @@ def test_a_plan_can_block_on_interrupted_work_and_resume_refuses_while_the_proce
     orphan.parent().kill()
     yard.until(lambda: started.refresh().status == "blocked")
 
+    assert [each.model_extra for each in command_of(yard).waiting_for if each.kind == "orphan"] == [{}]
     with pytest.raises(WrongStatus, match=f"Process {orphan.pid} .* still lives"):
         started.resume()
     assert notes() == ["up"]

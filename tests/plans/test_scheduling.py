@@ -71,6 +71,26 @@ def test_a_named_lock_holds_across_plans(either_yard, repo, probe):
     assert second.status == "completed"
 
 
+def test_a_run_shows_only_the_public_fields_of_what_it_waits_for(yard, repo):
+    yard.start(plan(repo, jobs={"a": held("a", locks="db")}))
+    yard.until_noted("a")
+    yard.start(plan(repo, jobs={"b": writer("b", locks="db")}))
+    yard.stepper.run()
+
+    shown = [request for run in yard.client.list() for request in run.model_dump()["waiting_for"]]
+    further = {request["kind"]: request.keys() - {"id", "kind", "run_id", "until"} for request in shown}
+    assert further == {"jobs": set(), "child": {"child_id"}, "process": set(), "capacity": {"why"}}
+
+
+def test_a_job_that_waits_for_a_lock_keeps_no_later_job_from_merging(yard, repo):
+    yard.start(plan(repo, jobs={"a": held("a", locks="db")}))
+    yard.until_noted("a")
+    yard.start(plan(repo, jobs={"b": writer("b", locks="db"), "c": writer("c")}))
+
+    yard.until(repo.moves, "a merge")
+    assert repo.files() == {"README", "c"}
+
+
 def test_a_job_that_writes_outside_its_writes_fails_with_the_paths_named(yard, repo):
     run = yard.run(
         plan(repo, agent("mkdir src; git mv README src; touch src/a 'é b'"), MERGE, job={"writes": "src/**"})

@@ -14,6 +14,7 @@ import turnkeeper
 import turnkeeper_ops
 import turnkeeper_workers
 from support.processes import ROOT
+from turnkeeper.model import FURTHER_FIELDS
 from turnkeeper_ops.cli import commands, inside
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -77,6 +78,10 @@ def exports():
                 yield of_a_function(name, value) if callable(value) else (f"constant {name}", [])
 
 
+def requests():
+    return ((f"request {kind}", fields) for kind, fields in FURTHER_FIELDS.items())
+
+
 def command_lines():
     for label, app in (("command", commands.app), ("inner command", inside.app)):
         for name, command in typer.main.get_command(app).commands.items():
@@ -102,7 +107,7 @@ def pieces(text):
 
 def test_the_public_surface_only_grows(embedded_settings):
     schema = turnkeeper_ops.create_web_app(embedded_settings).openapi()
-    entries = [*exports(), *command_lines(), *routes(schema)]
+    entries = [*exports(), *requests(), *command_lines(), *routes(schema)]
     now = "".join(sorted(f"{name}: {', '.join(parts)}".removesuffix(": ") + "\n" for name, parts in entries))
 
     lost = sorted(pieces(PINNED.read_text()) - pieces(now))
@@ -119,3 +124,11 @@ def test_the_reference_names_every_export_member_command_and_flag():
         wanted |= {name.split()[-1], *(word for word in words if word.startswith("-"))}
 
     assert wanted - named == set()
+
+
+def test_the_reference_lists_exactly_the_fields_that_each_kind_of_request_shows():
+    table = (ROOT / "docs/reference.md").read_text().partition("| further fields |")[2].partition("\n\n")[0]
+    rows = [[re.findall(r"`(\w+)`", cell) for cell in line.split("|")[1:4]] for line in table.splitlines()[2:]]
+
+    documented = {kind: set(fields) for kinds, _, fields in rows for kind in kinds if fields}
+    assert documented == {kind: set(fields) for kind, fields in FURTHER_FIELDS.items()}

@@ -186,7 +186,7 @@ def _times(connection: sa.Connection, new: NewRun) -> dict[str, Any]:
 
 def _info(row: Any) -> RunInfo:
     usage = Usage.of(add_totals(own_totals(row), row.below))
-    waiting_for = [{"run_id": row.id} | request for request in row.waiting_for]
+    waiting_for = [Request.of({"run_id": row.id} | request) for request in row.waiting_for]
     return RunInfo.model_validate(
         {**row._mapping, "tenant": row.tenant or None, "usage": usage, "waiting_for": waiting_for}
     )
@@ -218,7 +218,7 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
 def _add_descendants_requests(connection: sa.Connection, run: RunInfo) -> None:
     rows = descendants(connection, run.id, runs.c.waiting_for, live=True)
     below = [request for row in rows for request in row.waiting_for]
-    if for_a_person := [request for request in below if Request(**request).needs_a_person]:
-        run.waiting_for += [Request(**request) for request in for_a_person]
+    if for_a_person := [request for request in below if Request.of(request).needs_a_person]:
+        run.waiting_for += [Request.of(request) for request in for_a_person]
         run.waiting_for.sort(key=lambda request: not request.needs_a_person)
         run.reason = requests.describe(for_a_person) if run.status == Status.WAITING else run.reason

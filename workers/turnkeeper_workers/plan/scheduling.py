@@ -61,7 +61,7 @@ def _is_held_up(live: Iterable[RunInfo]) -> bool:
 
 
 def _is_locked_out(job: RunInfo, *prefixes: str) -> bool:
-    wanted = (name for each in job.waiting_for for name in getattr(each, "on", ()))
+    wanted = (name for each in job.waiting_for for name in each._holds)
     return any(name.startswith(("lock:", *prefixes)) for name in wanted)
 
 
