@@ -74,6 +74,8 @@ def test_anchors_and_merges_work(tmp_path):
         ("Berlin", "Bern", "5: agents.claude.hours: 'Europe/Bern' is not a time zone"),
         ("name: land", "name: unit", '13: two stages are named "unit"'),
         ("merge: true", "merge: true, run: x", "13: jobs.build.stages[2]: `run` does not go with `merge`"),
+        ("run: pytest -q", "artifact: out, verdict: commits", "12: jobs.build.stages[1]: `verdict: commits` judges a"),
+        ("run: pytest -q", "artifact: out, check: x, verdict: reported", "Add `run`, or remove `verdict`"),
         ("name: unit,", "name: unit, network: false,", "8: only a sandbox can turn the network off"),
         ("needs:\n", "repo: apo\n", '9: job "build" is in "apo", which is not a repo. Did you mean "api"?'),
         ("needs:\n", "writes: [../x]\n", "9: jobs.build.writes[0]: '../x' is outside the repository"),

@@ -166,6 +166,11 @@ class Stage(Part):
             raise ValueError(f"`{min(extra)}` does not go with `{self.kind}`. Remove it, or make it a stage of its own")
         if self.verdict == "check" and not self.check:
             raise ValueError("`verdict: check` needs a `check` command")
+        if self.verdict in ("commits", "reported") and not (self.agent or self.run):
+            raise ValueError(
+                f"`verdict: {self.verdict}` judges a command, and this stage has only an artifact. "
+                "Add `run`, or remove `verdict`"
+            )
         if self.artifact and self.artifact.is_outside:
             raise ValueError("an artifact is a file in the workspace. Give a path relative to its top")
         if self.artifact and re.search(r"[^/]\*\*|\*\*[^/]", self.artifact.path):
