@@ -12,8 +12,6 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-import sqlalchemy as sa
-
 from turnkeeper import following, starts, times, transcript, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
@@ -29,6 +27,7 @@ from turnkeeper.starts import parse_id
 from turnkeeper.store import (
     budgets,
     controls,
+    filters,
     forks,
     jobs,
     limits,
@@ -38,11 +37,10 @@ from turnkeeper.store import (
     reports,
     runs,
     sessions,
-    tables,
     trees,
 )
 from turnkeeper.store.database import Database
-from turnkeeper.store.filters import Filter, alternatives, conditions
+from turnkeeper.store.filters import Filter
 from turnkeeper.store.transitions import LockedRun, locked
 
 if TYPE_CHECKING:
@@ -129,7 +127,7 @@ class Client:
         if not 1 <= limit <= 10_000:
             raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
         with self._database.connect() as connection:
-            found = runs.find(connection, alternatives(wanted), before and parse_id(before), limit)
+            found = runs.find(connection, filters.alternatives(wanted), before and parse_id(before), limit)
         return [self._handle(run) for run in found]
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -213,7 +211,7 @@ class Client:
 
     def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Cancel every live run that `list` would find. Returns the ids of all that this ended."""
-        ended = (self.cancel(run_id) for run_id in self._ids(wanted, tables.runs.c.ended_at.is_(None)))
+        ended = (self.cancel(run_id) for run_id in self._ids(filters.live(wanted)))
         return builtins.list(dict.fromkeys(run_id for tree in ended for run_id in tree))
 
     def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
@@ -221,9 +219,8 @@ class Client:
 
         Children whose failure was reported to their parents are passed over, unless `parent_id` names those.
         """
-        own_fate = sa.true() if wanted.get("parent_id") else tables.runs.c.parent_id.is_(None) | tables.runs.c.detached
         retried = []
-        for run_id in self._ids(wanted | {"status": wanted.get("status") or Status.FAILED}, own_fate):
+        for run_id in self._ids(filters.to_retry(wanted)):
             with suppress(WrongStatus):
                 retried.append(self.retry(run_id).id)
         return retried
@@ -307,9 +304,9 @@ class Client:
         with self._database.connect() as connection:
             return runs.exists(connection, None, tenant=tenant or "", key=key)
 
-    def _ids(self, wanted: Filter, *more: Any) -> builtins.list[str]:
+    def _ids(self, conditions: builtins.list[Any]) -> builtins.list[str]:
         with self._database.connect() as connection:
-            return runs.ids(connection, [*conditions(wanted), *more])
+            return runs.ids(connection, conditions)
 
     def _answer(self, run_id: str, request: str | None, decision: str, by: str | None, **details: Any) -> Run:
         return self._control(run_id, lambda run: controls.answer(run, request, decision, _who(by), **details))

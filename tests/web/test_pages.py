@@ -9,7 +9,7 @@ from support.waiting import results, until
 from turnkeeper.plans.progress import JobProgress
 from turnkeeper.store import inspection
 from turnkeeper.store.reports import Report
-from turnkeeper_ops.web.dashboard import diffs, graph, tabs
+from turnkeeper_ops.web.dashboard import diffs, graph, pages, tabs
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
 POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
@@ -99,6 +99,24 @@ def test_the_list_and_the_fleet_show_what_stands_still(site, stepper):
     rows = {query: visitor.get(f"/?{query}").text.count('class="row"') for query in ("", "name=scripted", "tenant=x")}
     assert rows == {"": 2, "name=scripted": 2, "tenant=x": 0}
     assert "is not a status" in visitor.get("/?status=%00").text
+
+
+def test_the_list_pages_through_a_tenants_top_level_runs(site, stepper, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE", 1)
+    delegating = script([call("ask", "delegate", prompts=[script()])])
+    for tenant in ("acme", "other", "acme"):
+        site.client.start("scripted", delegating, tenant=tenant)
+    stepper.run()
+    everything, visitor = site.client.list(), site.visitor(tenant="acme")
+    newer, older = (run.id for run in everything if run.tenant == "acme" and not run.parent_id)
+
+    first, second = visitor.get("/").text, visitor.get("/", params={"cursor": newer}).text
+
+    assert [[run.id for run in everything if f"/runs/{run.id}" in page] for page in (first, second)] == [
+        [newer],
+        [older],
+    ]
+    assert (f"?cursor={newer}" in first, f"?cursor={older}" in second) == (True, False)
 
 
 @POSTGRESQL

@@ -13,7 +13,7 @@ from fastapi.security import HTTPBearer, SecurityScopes
 
 from turnkeeper import Client, RunInfo, RunNotFound, StoreUnavailable
 from turnkeeper.starts import parse_id
-from turnkeeper.store import runs
+from turnkeeper.store import filters, runs
 from turnkeeper.store.filters import Filter
 from turnkeeper.store.tokens import Scope, Token
 from turnkeeper_ops.web.refusals import Refusal
@@ -84,11 +84,15 @@ class Caller:
             "parent_id": self.visible(parent_id) if parent_id else None,
         }
 
-    def page(self, wanted: Filter, cursor: str | None, limit: int) -> tuple[list[RunInfo], str | None]:
+    def page(
+        self, wanted: Filter, cursor: str | None, limit: int, *, only_roots: bool = False
+    ) -> tuple[list[RunInfo], str | None]:
         """Runs, newest first, and the cursor of the next page if there is one."""
         before = self.visible(cursor) if cursor else None
-        found = self.client.list(before=before, limit=limit + 1, **self.narrowed(wanted))
-        return [*found[:limit]], found[limit - 1].id if len(found) > limit else None
+        alternatives = filters.alternatives(self.narrowed(wanted), only_roots=only_roots)
+        with self.service.database.connect() as connection:
+            found = runs.find(connection, alternatives, before, limit + 1)
+        return found[:limit], found[limit - 1].id if len(found) > limit else None
 
     async def is_still_welcome(self) -> bool:
         """For a stream, which can outlast its token. An outage revokes nothing, and reveals nothing either."""

@@ -52,9 +52,21 @@ def conditions(wanted: Filter) -> list[Any]:
     return found
 
 
-def alternatives(wanted: Filter) -> list[list[Any]]:
+def live(wanted: Filter) -> list[Any]:
+    return [*conditions(wanted), LIVE]
+
+
+def to_retry(wanted: Filter) -> list[Any]:
+    """Failed runs by default. A child's failure was reported to its parent, so it counts only if that is named."""
+    found = conditions(wanted | {"status": wanted.get("status") or Status.FAILED})
+    return found if wanted.get("parent_id") else [*found, runs.c.parent_id.is_(None) | runs.c.detached]
+
+
+def alternatives(wanted: Filter, *, only_roots: bool = False) -> list[list[Any]]:
     """The conditions, split between live and ended runs if those have an index each for them."""
     found, status = conditions(wanted), wanted.get("status")
+    if only_roots:
+        found.append(runs.c.parent_id.is_(None))
     if status:
         return [[*found, ENDED if Status(status).ended else LIVE]]
     if wanted.get("error"):

@@ -9,8 +9,7 @@ from fastapi import Header, Query, Request, Response
 
 from turnkeeper import InvalidInput, RunInfo, Status, queues
 from turnkeeper.model import Request as Question
-from turnkeeper.store import filters, inspection, overview, runs, tables, workers
-from turnkeeper.store.filters import Filter
+from turnkeeper.store import inspection, overview, runs, workers
 from turnkeeper_ops.web import following
 from turnkeeper_ops.web.api.reading import After, label_pairs
 from turnkeeper_ops.web.api.shapes import LAST_SEQ
@@ -29,7 +28,7 @@ def runs_page(request: Request, caller: Reader, cursor: str | None = None) -> Re
     found: list[RunInfo] = []
     next_cursor = problem = None
     try:
-        found, next_cursor = _filtered(caller, asked, cursor) if asked else _roots(caller, cursor)
+        found, next_cursor = _filtered(caller, asked, cursor)
     except InvalidInput as error:
         problem = str(error)
     with caller.service.database.connect() as connection:
@@ -124,19 +123,10 @@ def _page(request: Request, caller: Caller, template: str, status: int = 200, /,
 
 
 def _filtered(caller: Caller, asked: dict[str, str], cursor: str | None) -> tuple[list[RunInfo], str | None]:
+    """With no filter it leaves children out, or one plan's commands would fill the page."""
     wanted: Any = {name: value for name, value in asked.items() if name != "label"}
-    return caller.page(wanted | {"labels": label_pairs([asked["label"]] if "label" in asked else [])}, cursor, _PAGE)
-
-
-def _roots(caller: Caller, cursor: str | None) -> tuple[list[RunInfo], str | None]:
-    """One plan's commands would fill the page."""
-    alternatives = [
-        [*each, tables.runs.c.parent_id.is_(None)] for each in filters.alternatives(caller.narrowed(Filter()))
-    ]
-    before = caller.visible(cursor) if cursor else None
-    with caller.service.database.connect() as connection:
-        found = runs.find(connection, alternatives, before, _PAGE + 1)
-    return found[:_PAGE], found[_PAGE - 1].id if len(found) > _PAGE else None
+    wanted["labels"] = label_pairs([asked["label"]] if "label" in asked else [])
+    return caller.page(wanted, cursor, _PAGE, only_roots=not asked)
 
 
 def _questions(run: RunInfo) -> list[Question]:
