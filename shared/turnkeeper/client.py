@@ -16,7 +16,7 @@ from turnkeeper import following, starts, times, transcript, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
-from turnkeeper.errors import InvalidInput, WrongStatus
+from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
 from turnkeeper.handles import Run
 from turnkeeper.model import Event, Limit, RunInfo, Status
 from turnkeeper.plans import orders, reading
@@ -211,8 +211,11 @@ class Client:
 
     def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Cancel every live run that `list` would find. Returns the ids of all that this ended."""
-        ended = (self.cancel(run_id) for run_id in self._ids(filters.live(wanted)))
-        return builtins.list(dict.fromkeys(run_id for tree in ended for run_id in tree))
+        ended = []
+        for run_id in self._ids(filters.live(wanted)):
+            with suppress(RunNotFound):
+                ended += self.cancel(run_id)
+        return builtins.list(dict.fromkeys(ended))
 
     def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Retry every run that `list` would find: the failed ones, unless `status` says cancelled. Returns their ids.
@@ -221,7 +224,7 @@ class Client:
         """
         retried = []
         for run_id in self._ids(filters.to_retry(wanted)):
-            with suppress(WrongStatus):
+            with suppress(RunNotFound, WrongStatus):
                 retried.append(self.retry(run_id).id)
         return retried
 

@@ -157,3 +157,21 @@ def test_retry_and_cancel_work_in_bulk_by_filter(client, stepper, probe):
     queued = [client.start("scripted", script(), tenant=tenant) for tenant in ("acme", "other")]
     assert client.cancel_all(tenant="acme") == [queued[0].id]
     assert client.retry_all(status="cancelled") == [queued[0].id]
+
+
+@pytest.mark.parametrize("control", ["cancel", "retry"])
+def test_a_bulk_control_passes_over_a_run_that_is_erased_meanwhile(client, monkeypatch, control):
+    runs, find = [client.start("scripted", "Go") for _ in range(2)], client._ids
+    if control == "retry":
+        client.cancel_all()
+
+    def find_and_erase_the_first(conditions):
+        found = find(conditions)
+        client.cancel(found[0])
+        client.erase(found[0])
+        return found
+
+    monkeypatch.setattr(client, "_ids", find_and_erase_the_first)
+    changed = client.retry_all(status="cancelled") if control == "retry" else client.cancel_all()
+
+    assert changed == [run.id for run in client.list()] and len(changed) == len(runs) - 1
