@@ -126,8 +126,9 @@ class Client:
         """The newest runs first. For the next page, pass the last one's id as `before`."""
         if not 1 <= limit <= 10_000:
             raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
+        before = None if before is None else parse_id(before)
         with self._database.connect() as connection:
-            found = runs.find(connection, filters.alternatives(wanted), before and parse_id(before), limit)
+            found = runs.find(connection, filters.alternatives(wanted), before, limit)
         return [self._handle(run) for run in found]
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:

@@ -138,6 +138,12 @@ def test_list_filters_and_pages_newest_first(client):
     assert (ids(status="cancelled"), ids(name="odd", tenant="t0")) == ([runs[0].id], [runs[3].id])
 
 
+@pytest.mark.parametrize("name", ["before", "parent_id"])
+def test_an_empty_id_in_a_list_is_wrong_input(client, name):
+    with pytest.raises(RunNotFound, match="is a UUID"):
+        client.list(**{name: ""})
+
+
 def test_the_async_client_runs_the_whole_path(settings, stepper, probe, monkeypatch):
     monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", 3600)
 

@@ -40,7 +40,7 @@ def conditions(wanted: Filter) -> list[Any]:
         "status": status,
         "name": check_label("name", wanted.get("name")),
         "tenant": check_label("tenant", wanted.get("tenant")),
-        "parent_id": (parent_id := wanted.get("parent_id")) and parse_id(parent_id),
+        "parent_id": None if (parent_id := wanted.get("parent_id")) is None else parse_id(parent_id),
     }
     found: list[Any] = [runs.c[column] == value for column, value in equal.items() if value is not None]
     for name, value in check_labels(wanted.get("labels")).items():
