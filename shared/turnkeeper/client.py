@@ -9,10 +9,9 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from turnkeeper import following, starts, times, transcript, waiting
+from turnkeeper import following, starts, times, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
@@ -29,11 +28,11 @@ from turnkeeper.store import (
     controls,
     filters,
     forks,
+    inspection,
     jobs,
     limits,
     notifications,
     pruning,
-    records,
     reports,
     runs,
     sessions,
@@ -158,9 +157,8 @@ class Client:
         """The transcript so far, as Pydantic AI's `all_messages()` would give it."""
         from pydantic_ai import ModelMessagesTypeAdapter
 
-        run_id = parse_id(run_id)
         with self._database.connect() as connection:
-            stored = transcript.read_all(runs.checkpoint(connection, run_id), partial(records.read, connection, run_id))
+            stored = inspection.messages(connection, parse_id(run_id))
         return ModelMessagesTypeAdapter.validate_json(dumps(stored))
 
     def logs(self, run_id: str, *, follow: bool = False) -> Iterator[str]:

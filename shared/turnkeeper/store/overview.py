@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from turnkeeper.model import FOR_A_PERSON, Limit, RunInfo, Status
 from turnkeeper.store import limits, runs, tables
 from turnkeeper.store.columns import now
+from turnkeeper.store.workers import LONG_DEAD
 
 _runs, _relative = tables.runs.c, tables.runs.alias("relative").c
 
@@ -83,7 +84,7 @@ def workers(connection: sa.Connection) -> list[WorkerState]:
     running = {each[0]: each[1] for each in connection.execute(load.group_by(_runs.worker))}
     row = tables.workers.c
     query = sa.select(row.id, row.queues, row.slots, row.draining, row.started_at, row.expires_at > now())
-    rows = connection.execute(query.where(row.expires_at > now(-3600)).order_by(row.id))
+    rows = connection.execute(query.where(~LONG_DEAD).order_by(row.id))
     return [WorkerState._make((*each, running.get(each.id, 0))) for each in rows]
 
 

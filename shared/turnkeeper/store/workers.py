@@ -12,6 +12,8 @@ from turnkeeper.store.columns import now
 from turnkeeper.store.database import insert
 from turnkeeper.store.tables import workers
 
+LONG_DEAD = workers.c.expires_at < now(-3600)
+
 
 class Worker(NamedTuple):
     id: str
@@ -37,7 +39,7 @@ def leave(connection: sa.Connection, worker_id: str) -> None:
 
 def forget_the_dead(connection: sa.Connection) -> list[str]:
     """Remove those that died over an hour ago, and return their ids."""
-    return list(connection.scalars(sa.delete(workers).where(workers.c.expires_at < now(-3600)).returning(workers.c.id)))
+    return list(connection.scalars(sa.delete(workers).where(LONG_DEAD).returning(workers.c.id)))
 
 
 def alive(connection: sa.Connection) -> list[Worker]:
