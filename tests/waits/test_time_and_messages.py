@@ -190,6 +190,19 @@ def test_a_message_answers_the_request_that_it_names(client, stepper):
     assert results(run) == [None, "For B"]
 
 
+def test_a_reply_to_a_request_that_is_not_open_does_not_become_a_steering_message(client, stepper):
+    run = client.start("scripted", script([call("Size?", "listen", timeout=60)]))
+    stepper.run()
+    [request] = run.refresh().waiting_for
+    with pytest.raises(WrongStatus, match="no open request"):
+        run.send("Large", request="")
+    make_due(stepper)
+
+    with pytest.raises(WrongStatus, match="no open request"):
+        run.send("Large", request=request.id)
+    assert "message.received" not in event_types(run)
+
+
 def test_a_fork_of_a_chat_replaces_the_message_after_that_answer(client, stepper, probe):
     chat = client.start("scripted", script(), chat=True)
     stepper.run()

@@ -110,8 +110,13 @@ def retry(run: LockedRun) -> None:
 
 def send(run: LockedRun, text: str | None, end: bool, by: str, request_id: str | None) -> None:
     """The run takes the message at its next turn, or at once if it waits for one. A request may be a descendant's."""
-    if request_id:
-        owners = [each for each in _asking(run) if request_id in [one["id"] for one in each.requests("message")]]
+    if request_id is not None:
+        owners = [
+            each
+            for each in _asking(run)
+            for request in each.requests("message")
+            if request["id"] == request_id and not requests.is_due(request, each.now)
+        ]
         if not owners:
             raise WrongStatus(f"Run {run.id} has no open request {request_id!r:.80} for a message.")
         [run] = owners
