@@ -31,8 +31,8 @@ def test_no_branch_moves_until_the_plan_is_accepted(either_yard, repo, tmp_path)
     assert (run.status, repo.files(), other.files()) == ("completed", {"README", "a"}, {"README", "b"})
     [evidence] = report["acceptance"][0]["evidence"]
     assert (evidence["artifact"], evidence["commit"]) == ({"path": "wheel", "sha256": sha256("a\nb\n")}, repo.head)
-    assert [(each["by"], each["commits"]) for each in report["approvals"]] == [
-        ("ada", {"app": repo.head, "other": other.head})
+    assert report["approvals"] == [
+        {"check": "sign-off", "by": "ada", "commits": {"app": repo.head, "other": other.head}}
     ]
     yard.assert_is_tidy()
 
