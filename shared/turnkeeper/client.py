@@ -26,6 +26,7 @@ from turnkeeper.starts import parse_id
 from turnkeeper.store import (
     budgets,
     controls,
+    creation,
     filters,
     forks,
     inspection,
@@ -94,8 +95,8 @@ class Client:
         if session is not None:
             self._database.check_schema()
             return self._handle(sessions.create_within(session, self._database, new))
-        with self._database.transaction() as connection:
-            return self._handle(runs.create(connection, new))
+        with self._database.one_write() as connection:
+            return self._handle(creation.create(connection, new))
 
     def start_plan(
         self, plan: PlanSource, input: str = "", *, parent_id: str | None = None, **options: Unpack[PlanOptions]
@@ -115,7 +116,7 @@ class Client:
         content = {"version": 1, "repos": {"repo": {"url": os.fspath(repo), "into": into, "test": test}}}
         file = reading.read(content | {"jobs": {"driver": {"stages": [{"merge": True}]}}})
         with self._database.transaction() as connection:
-            return self._handle(runs.create(connection, orders.driver_run(file.plan, str(file.folder), **options)))
+            return self._handle(creation.create(connection, orders.driver_run(file.plan, str(file.folder), **options)))
 
     def get(self, run_id: str) -> Run:
         with self._database.connect() as connection:
@@ -298,7 +299,7 @@ class Client:
         with self._database.transaction() as connection:
             if parent_id is None:
                 order = orders.PlanOrder(plan=file.plan, folder=str(file.folder), input=text)
-                return self._handle(runs.create(connection, orders.plan_run(order, **options)))
+                return self._handle(creation.create(connection, orders.plan_run(order, **options)))
             with locked(connection, parse_id(parent_id)) as run:
                 return self._handle(jobs.attach(run, file, text, **options))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import Status
 from turnkeeper.starts import parse_id
-from turnkeeper.store import logs, runs, tables
+from turnkeeper.store import logs, runs
 from turnkeeper.store.database import Database
 
 POLL_SECONDS = 0.2
@@ -40,7 +40,7 @@ class LogReader:
         with self._database.connect() as connection:
             # Statuses are read before logs: a command stores its last lines before it ends.
             status, _ = runs.progress(connection, self._run_id)
-            rows = runs.descendants(connection, self._run_id, tables.runs.c.kind, tables.runs.c.name)
+            rows = runs.descendants(connection, self._run_id)
             commands = [
                 (self._run_id, "", status),
                 *((row.id, row.name, row.status) for row in rows if row.kind == "command"),

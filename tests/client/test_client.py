@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
@@ -136,6 +137,11 @@ def test_list_filters_and_pages_newest_first(client):
     assert [run.created_at for run in client.list()] == sorted((run.created_at for run in runs), reverse=True)
     assert ids(limit=4) + ids(before=ids(limit=4)[-1]) == ids()
     assert (ids(status="cancelled"), ids(name="odd", tenant="t0")) == ([runs[0].id], [runs[3].id])
+
+
+def test_a_page_after_a_run_that_is_gone_is_an_error_and_not_the_end(client):
+    with pytest.raises(RunNotFound):
+        client.list(before=str(uuid.uuid4()))
 
 
 @pytest.mark.parametrize("name", ["before", "parent_id"])

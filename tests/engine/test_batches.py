@@ -146,14 +146,9 @@ def test_a_batch_leaves_a_run_as_a_write_under_its_lock_does(client, stepper, mo
         yield event_types(run)
 
     batched = list(rows())
-    monkeypatch.setattr(batches.Batches, "submit", passed_over)
+    monkeypatch.setattr(batches, "_send", lambda *_: {})
 
     assert (len(batched), batched) == (3, list(rows()))
-
-
-def passed_over(*_):
-    (reply := batches.Reply()).set_result(None)
-    return reply
 
 
 def test_whoever_waits_is_told_of_a_batched_completion(client, stepper):

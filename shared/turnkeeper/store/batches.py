@@ -38,6 +38,8 @@ class Batches:
         self._database = database
         self._waiting: queue.SimpleQueue[_Waiting | None] | None = None
         self._lock = threading.Lock()
+        self._line = prepared.Line(database, detached=True)
+        self._sending = threading.Lock()
 
     @classmethod
     def of(cls, database: Database) -> Batches:
@@ -45,11 +47,16 @@ class Batches:
         return batches
 
     def make(self, move: Move) -> str | None:
-        """A large move is sent by itself, so that it delays no other."""
-        if not move.is_large:
+        """A large move is sent by itself, so that it delays no other. So is one that has none to wait for."""
+        if move.is_large:
+            with closing(prepared.Line(self._database)) as line:
+                return moves.make(line, [move]).get(move.run_id)
+        if not (lull.is_set() and self._sending.acquire(blocking=False)):
             return self.submit(move).result()
-        with closing(prepared.Line(self._database)) as line:
-            return moves.make(line, [move]).get(move.run_id)
+        try:
+            return _send(self._line, [move]).get(move.run_id)
+        finally:
+            self._sending.release()
 
     def submit(self, move: Move) -> Reply:
         reply = Reply()
@@ -62,39 +69,53 @@ class Batches:
         return reply
 
     def close(self) -> None:
-        """Ends the thread and its connection, once it has sent what waits."""
+        """Ends the thread and the connection, once what waits has been sent."""
         with self._lock:
-            if self._waiting is not None:
-                self._waiting.put(None)
-            self._waiting = None
+            waiting, self._waiting = self._waiting, None
+        if waiting is not None:
+            waiting.put(None)
+        else:
+            self._hang_up()
 
     def _serve(self, waiting: queue.SimpleQueue[_Waiting | None]) -> None:
-        batch: dict[str, _Waiting] = {}
-        with closing(prepared.Line(self._database, detached=True)) as line:
-            for move, reply in iter(waiting.get, None):
-                if not batch:
-                    lull.wait(_LINGER_SECONDS)
-                if batch.setdefault(move.run_id, (move, reply))[1] is not reply:
-                    reply.set_result(None)  # A statement changes a row only once.
-                if len(batch) == _MOST_MOVES or waiting.empty():
-                    _send(line, list(batch.values()))
-                    batch = {}
-            if batch:
-                _send(line, list(batch.values()))
+        while first := waiting.get():
+            lull.wait(_LINGER_SECONDS)
+            with self._sending:
+                batch = _gather(first, waiting)
+                try:
+                    replies = _send(self._line, [move for move, _ in batch])
+                except StoreUnavailable as outage:
+                    for _, reply in batch:
+                        reply.set_exception(StoreUnavailable(str(outage)))
+                    continue
+            for move, reply in batch:
+                reply.set_result(replies.get(move.run_id))
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        with self._sending:
+            self._line.close()
 
 
-def _send(line: prepared.Line, batch: list[_Waiting]) -> None:
+def _gather(first: _Waiting, waiting: queue.SimpleQueue[_Waiting | None]) -> list[_Waiting]:
+    batch = {first[0].run_id: first}
+    while len(batch) < _MOST_MOVES and not waiting.empty():
+        if (each := waiting.get()) is None:
+            waiting.put(None)
+            break
+        if batch.setdefault(each[0].run_id, each) is not each:
+            each[1].set_result(None)  # A statement changes a row only once.
+    return list(batch.values())
+
+
+def _send(line: prepared.Line, batch: list[Move]) -> dict[str, str]:
     try:
-        replies = moves.make(line, [move for move, _ in batch])
-    except StoreUnavailable as outage:
-        for _, reply in batch:
-            reply.set_exception(StoreUnavailable(str(outage)))
-        return
+        return moves.make(line, batch)
+    except StoreUnavailable:
+        raise
     except Exception as error:
         # The error's text may quote a prompt. Made alone, only the run that causes it meets it.
         log.warning(
             "A batch of writes failed (%s), so each is made alone", type(getattr(error, "orig", error)).__name__
         )
-        replies = {}
-    for move, reply in batch:
-        reply.set_result(replies.get(move.run_id))
+        return {}

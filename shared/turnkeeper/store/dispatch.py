@@ -35,12 +35,20 @@ def _stamp(condition: Any) -> sa.Executable:
 
 
 _MARK_PUBLISHED = _stamp(runs.c.id.in_(sa.bindparam("run_ids", expanding=True)) & READY)
-_OUTLOOK = sa.select(
-    now(),
-    sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(),
-    sa.select(sa.func.min(runs.c.lane)).where(READY).scalar_subquery(),
-    limits.ANY_IN_FORCE,
+_FEW = 8
+_OF_LANE = (runs.c.lane, runs.c.queue, runs.c.name, runs.c.tenant, runs.c.priority, runs.c.asked_subjects)
+_STATE = sa.select(
+    now().label("clock"), sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(), limits.ANY_IN_FORCE
+).subquery()
+# A literal limit, since PostgreSQL would plan a parameter's anew each time.
+_FIRST_READY = (
+    sa.select(runs.c.id, runs.c.due_at, *_OF_LANE)
+    .where(READY)
+    .order_by(runs.c.lane, runs.c.due_at)
+    .limit(sa.literal_column(str(_FEW + 1)))
+    .subquery()
 )
+_OUTLOOK = sa.select(_STATE, _FIRST_READY).outerjoin(_FIRST_READY, sa.true()).order_by(_FIRST_READY.c.due_at)
 
 # A skip scan: one probe of the index for each lane, however many runs the lane holds.
 _NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
@@ -87,14 +95,20 @@ class Load(NamedTuple):
 class Outlook(NamedTuple):
     next_timer: float | None
     """Seconds until a waiting run is due."""
-    has_ready: bool
     has_limits: bool
+    ready: dict[Lane, list[str]] | None
+    """Each lane's ready runs, longest ready first. None if there are more than a few."""
 
 
 def outlook(connection: sa.Connection) -> Outlook:
     """One statement that says which others a pass can do without."""
-    clock, due_at, lane, has_limits = connection.execute(_OUTLOOK).one()
-    return Outlook(due_at and max((due_at - clock).total_seconds(), 0), lane is not None, bool(has_limits))
+    rows = connection.execute(_OUTLOOK).all()
+    ready: dict[Lane, list[str]] = {}
+    for row in rows if rows[0].id else ():
+        ready.setdefault(Lane._make((*row[-6:-1], tuple(row.asked_subjects))), []).append(row.id)
+    clock, due_at, has_limits = rows[0][:3]
+    next_timer = due_at and max((due_at - clock).total_seconds(), 0)
+    return Outlook(next_timer, bool(has_limits), ready if len(rows) <= _FEW else None)
 
 
 def take_the_floor(connection: sa.Connection) -> datetime:

@@ -13,7 +13,7 @@ from turnkeeper import starts, transcript
 from turnkeeper.encoding import checked, digest, dumps
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import RunInfo, Status
-from turnkeeper.store import records, runs, tables
+from turnkeeper.store import creation, records, runs, tables
 from turnkeeper.store.transitions import locked
 
 
@@ -112,7 +112,7 @@ def _needed(checkpoints: dict[str, str], last: dict[str, Any], read: transcript.
 def _created(
     connection: sa.Connection, new: starts.NewRun, original: str, turn: int, message: str | None = None, **columns: Any
 ) -> RunInfo:
-    created = runs.create(connection, new, **columns)
+    created = creation.create(connection, new, **columns)
     if created.id == new.id:
         with locked(connection, new.id) as run:
             run.emit("run.forked", original=original, turn=turn)

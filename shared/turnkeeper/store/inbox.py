@@ -8,6 +8,14 @@ import sqlalchemy as sa
 
 from turnkeeper.store.tables import inbox
 
+_READ = (
+    sa.select(inbox.c.number, inbox.c.kind, inbox.c.data)
+    .where(
+        inbox.c.run_id == sa.bindparam("run_id"), inbox.c.number.between(sa.bindparam("first"), sa.bindparam("last"))
+    )
+    .order_by(inbox.c.number)
+)
+
 
 class Mail(NamedTuple):
     number: int
@@ -20,6 +28,5 @@ def add(connection: sa.Connection, run_id: str, mail: Mail) -> None:
 
 
 def read(connection: sa.Connection, run_id: str, after: int, through: int) -> list[Mail]:
-    query = sa.select(inbox.c.number, inbox.c.kind, inbox.c.data).order_by(inbox.c.number)
-    rows = connection.execute(query.where(inbox.c.run_id == run_id, inbox.c.number.between(after + 1, through)))
+    rows = connection.execute(_READ, {"run_id": run_id, "first": after + 1, "last": through})
     return [Mail(*row) for row in rows]

@@ -13,7 +13,7 @@ from turnkeeper.plans import inheritance
 from turnkeeper.plans.orders import JobOrder, PlanOptions, PlanOrder, plan_run
 from turnkeeper.plans.reading import PlanFile
 from turnkeeper.plans.states import JobState
-from turnkeeper.store import grants, records, runs, tables, trees
+from turnkeeper.store import creation, grants, records, runs, tables, trees
 from turnkeeper.store.columns import Id
 from turnkeeper.store.transitions import SUPERVISING, LockedRun
 
@@ -33,7 +33,7 @@ def attach(parent: LockedRun, file: PlanFile, text: str, **options: Unpack[PlanO
     # Keys are a tenant's, and a driver's keys must neither find other runs nor use theirs up.
     new = replace(new, tenant=parent.tenant, key=new.key and f"{(driver or parent).id}/{new.key}")
     if new.key and runs.exists(parent.connection, None, tenant=parent.tenant, key=new.key):
-        return runs.create(parent.connection, new)
+        return creation.create(parent.connection, new)
     for each in filter(None, (parent, driver)):
         if each.status.ended or each.cancel_requested:
             raise WrongStatus(f"Run {each.id} has ended or is being stopped, so nothing can be attached to it.")
@@ -115,7 +115,7 @@ def _new_target(job: LockedRun) -> Any:
 
 
 def _only_job(plan: LockedRun) -> LockedRun:
-    rows = runs.descendants(plan.connection, plan.id, tables.runs.c.kind, tables.runs.c.name)
+    rows = runs.descendants(plan.connection, plan.id)
     found = [row for row in rows if row.parent_id == plan.id and row.kind == "job"]
     if len(found) != 1:
         listed = ", ".join(f"{row.id} ({row.name})" for row in found[:20]) or "none has started yet"

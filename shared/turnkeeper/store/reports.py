@@ -47,7 +47,8 @@ def gather(connection: sa.Connection, run: RunInfo, *, evidence: bool) -> Report
     for name, place in state.places.items():
         known = {"into": str(place.into), "base": place.base, "tree": place.tree, "landed": place.landed}
         report.repos[name] = {"url": place.into.url, "commit": place.landing and place.landing.new, **known}
-    report.approvals = [answer for answer in state.answers.values() if "check" in answer]
+    approved = (answer for answer in state.answers.values() if "check" in answer)
+    report.approvals = [{name: answer[name] for name in ("check", "by", "commits")} for answer in approved]
     if not run.status.ended:
         report.forecast_seconds = progress.forecast(jobs, _past(connection, plan, jobs), plan.max_parallel)
     return report
@@ -55,7 +56,7 @@ def gather(connection: sa.Connection, run: RunInfo, *, evidence: bool) -> Report
 
 def attached(connection: sa.Connection, run_id: str) -> Counter[str]:
     """The statuses of the plans that were attached below a run."""
-    return Counter(row.status for row in runs.descendants(connection, run_id, _runs.kind) if row.kind == "plan")
+    return Counter(row.status for row in runs.descendants(connection, run_id) if row.kind == "plan")
 
 
 def _jobs(connection: sa.Connection, conditions: list[Any], evidence: bool) -> list[JobProgress]:

@@ -1,80 +1,38 @@
-"""Creating and reading runs."""
+"""Reading runs."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, timedelta
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import queues, tracing
+from turnkeeper import queues
 from turnkeeper.encoding import digest, dumps
-from turnkeeper.errors import KeyConflict, RunNotFound
+from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Request, RunInfo, Status, Usage
-from turnkeeper.starts import NewRun
-from turnkeeper.store import events, limits, notifications, records, requests, workers
-from turnkeeper.store.columns import now
-from turnkeeper.store.database import insert
-from turnkeeper.store.tables import labels, runs
+from turnkeeper.store import limits, requests, workers
+from turnkeeper.store.tables import runs
 from turnkeeper.store.transitions import LockedRun
 
-_SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, "queue", "asked_subjects", "seconds", "below", "reserved")]
-_SELECT = sa.select(*_SHOWN)
+SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, "queue", "asked_subjects", "seconds", "below", "reserved")]
+_SELECT = sa.select(*SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
 
-def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
-    """Store a run, or return the one that has its id or key. Safe inside an application's transaction."""
-    if "trace" not in columns:
-        with tracing.starting(new.name) as span:
-            run = create(connection, new, trace=tracing.traceparent(span), **columns)
-            if span:
-                span.set_attribute(tracing.RUN_ID, run.id)
-            return run
-    queue, tenant = new.queue or queues.of_agent(new.name), new.tenant or ""
-    values = {
-        "id": new.id,
-        "kind": new.kind,
-        "name": new.name,
-        "tenant": tenant,
-        "key": new.key,
-        "fingerprint": new.fingerprint,
-        "labels": new.labels,
-        "priority": new.priority,
-        "asked_subjects": new.subjects,
-        "budget": new.budget,
-        "budgeted": new.budget is not None,
-        "queue": queue,
-        "lane": _lane(queue, tenant, new.priority, new.subjects),
-        "pinned": new.pinned,
-        "status": Status.QUEUED,
-        "seq": 1,
-        **_times(connection, new),
-        **columns,
-    }
-    stamps = tuple(name for name in ("created_at", "updated_at", "due_at") if name not in values)
-    if (row := connection.execute(_creating(connection.dialect.name, stamps), values).first()) is None:
-        return _existing(connection, new)
-    records.write(connection, new.id, new.records)
-    if new.labels:
-        pairs = [{"run_id": new.id, "name": name, "value": value} for name, value in new.labels.items()]
-        connection.execute(sa.insert(labels), pairs)
-    events.append(connection, new.id, 0, [("run.created", {"name": new.name, "kind": new.kind})])
-    notifications.notify(connection, notifications.WORK)
-    return _info(row)
+def lane(queue: str, tenant: str, priority: int, subjects: list[str]) -> str:
+    return digest(dumps([queue, tenant, priority, subjects]))[:16]
 
 
 def route(run: LockedRun, queue: str, *, pinned: bool) -> None:
-    run.set(queue=queue, lane=_lane(queue, run.tenant, run.priority, run.asked_subjects), pinned=pinned)
+    run.set(queue=queue, lane=lane(queue, run.tenant, run.priority, run.asked_subjects), pinned=pinned)
 
 
 def get(connection: sa.Connection, run_id: str, *, explained: bool = True) -> RunInfo:
     rows = connection.execute(_GET, {"run_id": run_id}).all()
     if not rows:
         raise RunNotFound(f"There is no run {run_id}.")
-    return _explained(connection, rows)[0] if explained else _info(rows[0])
+    return _explained(connection, rows)[0] if explained else info(rows[0])
 
 
 def get_all(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, RunInfo]:
@@ -91,6 +49,7 @@ def find(connection: sa.Connection, alternatives: list[list[Any]], before: str |
     """The newest runs that meet all the conditions of any alternative."""
     older = []
     if before is not None:
+        _one(connection, before, runs.c.id)
         last = sa.select(runs.c.created_at, runs.c.id).where(runs.c.id == before).correlate(None).scalar_subquery()
         older = [sa.tuple_(runs.c.created_at, runs.c.id) < last]
     newest = (runs.c.created_at.desc(), runs.c.id.desc())
@@ -113,7 +72,9 @@ def descendants(
 ) -> Sequence[Any]:
     """Parents come before their children."""
     tree = below(run_id)
-    query = sa.select(runs.c.id, runs.c.parent_id, runs.c.status, *columns).join(tree, tree.c.id == runs.c.id)
+    query = sa.select(runs.c.id, runs.c.parent_id, runs.c.status, runs.c.kind, runs.c.name, *columns).join(
+        tree, tree.c.id == runs.c.id
+    )
     query = query.where(runs.c.ended_at.is_(None)) if live else query
     return connection.execute(query.order_by(runs.c.depth, runs.c.created_at, runs.c.id)).all()
 
@@ -141,15 +102,6 @@ def watch(connection: sa.Connection, run_id: str) -> None:
     connection.execute(sa.update(runs).where(runs.c.id == run_id, ~runs.c.watched).values(watched=True))
 
 
-@cache
-def _creating(dialect: str, stamps: tuple[str, ...]) -> sa.Executable:
-    return insert(dialect, runs).values(dict.fromkeys(stamps, now())).on_conflict_do_nothing().returning(*_SHOWN)
-
-
-def _lane(queue: str, tenant: str, priority: int, subjects: list[str]) -> str:
-    return digest(dumps([queue, tenant, priority, subjects]))[:16]
-
-
 def _one(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]) -> Any:
     row = connection.execute(sa.select(*columns).where(runs.c.id == run_id)).first()
     if row is None:
@@ -157,34 +109,7 @@ def _one(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]
     return row
 
 
-def _existing(connection: sa.Connection, new: NewRun) -> RunInfo:
-    same = runs.c.id == new.id
-    if new.key is not None:
-        same |= (runs.c.tenant == (new.tenant or "")) & (runs.c.key == new.key)
-    row = connection.execute(_SELECT.add_columns(runs.c.fingerprint).where(same).limit(1)).one()
-    if row.fingerprint != new.fingerprint:
-        raise KeyConflict(
-            f"The key {new.key or new.id!r} belongs to run {row.id}, which was started with other input. "
-            "Send the same input to get that run, or use a new key."
-        )
-    return _info(row)
-
-
-def _times(connection: sa.Connection, new: NewRun) -> dict[str, Any]:
-    if new.delay is None and new.deadline is None:
-        return {}
-    clock: datetime = connection.execute(sa.select(now())).scalar_one()
-    start, deadline = (
-        clock + timedelta(seconds=when) if isinstance(when, int | float) else when for when in (new.delay, new.deadline)
-    )
-    if start is None or start <= clock:
-        return {"deadline_at": deadline}
-    wait = [{"id": "delay", "kind": "delay", "run_id": new.id, "until": start.isoformat()}]
-    delayed = {"status": Status.WAITING, "due_at": start, "waiting_for": wait, "reason": requests.describe(wait)}
-    return {"deadline_at": deadline, **delayed}
-
-
-def _info(row: Any) -> RunInfo:
+def info(row: Any) -> RunInfo:
     usage = Usage.of(add_totals(own_totals(row), row.below))
     waiting_for = [Request.of({"run_id": row.id} | request) for request in row.waiting_for]
     return RunInfo.model_validate(
@@ -194,7 +119,7 @@ def _info(row: Any) -> RunInfo:
 
 def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
     """Add what a run's row does not say of why it stands still."""
-    found = [_info(row) for row in rows]
+    found = [info(row) for row in rows]
     for run in found:
         if run.children:
             _add_descendants_requests(connection, run)

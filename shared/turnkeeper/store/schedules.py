@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from turnkeeper.starts import NewRun
-from turnkeeper.store import runs, tables
+from turnkeeper.store import creation, tables
 from turnkeeper.store.database import insert
 from turnkeeper.store.tables import schedules
 
@@ -20,6 +20,6 @@ def tick(connection: sa.Connection, name: str, at: datetime, new: NewRun, overla
         return "skipped: this tick was handled"
     live = sa.select(tables.runs.c.id).where(tables.runs.c.id == last.run_id, tables.runs.c.ended_at.is_(None))
     busy = not overlap and last.run_id and connection.scalar(live)
-    run_id = last.run_id if busy else runs.create(connection, new).id
+    run_id = last.run_id if busy else creation.create(connection, new).id
     connection.execute(sa.update(schedules).where(schedules.c.name == name).values(tick=at, run_id=run_id))
     return f"skipped: run {run_id} is still going" if busy else str(run_id)

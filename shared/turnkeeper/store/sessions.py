@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, scoped_session
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunInfo
 from turnkeeper.starts import NewRun
-from turnkeeper.store import runs
+from turnkeeper.store import creation
 from turnkeeper.store.database import Database
 from turnkeeper.store.tables import runs as runs_table
 
@@ -33,4 +33,4 @@ def create_within(session: AppSession, database: Database, new: NewRun) -> RunIn
                 "Set TURNKEEPER_DATABASE_URL to the application's database, or start without `session`."
             )
         _verified.add(connection.engine)
-    return runs.create(connection, new)
+    return creation.create(connection, new)

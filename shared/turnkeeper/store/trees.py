@@ -12,7 +12,7 @@ from turnkeeper import tracing
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.starts import NewRun
-from turnkeeper.store import requests, runs, tables, workers
+from turnkeeper.store import creation, requests, runs, tables, workers
 from turnkeeper.store.transitions import LockedRun
 
 MAX_DEPTH = 16
@@ -34,7 +34,7 @@ def start_child(parent: LockedRun, new: NewRun, detached: bool) -> RunInfo:
     inherited = replace(
         new, tenant=parent.tenant, priority=new.priority or parent.priority, labels=parent.labels | new.labels
     )
-    child = runs.create(
+    child = creation.create(
         parent.connection,
         inherited,
         parent_id=parent.id,
@@ -104,7 +104,7 @@ def cancel(run: LockedRun, error: RunError | None = None) -> list[str]:
 def revive(run: LockedRun) -> list[LockedRun]:
     """The descendants that ended only because this run did. Those that were still stopping just go on."""
     reached, swept = {run.id}, []
-    columns = (tables.runs.c.swept, tables.runs.c.detached, tables.runs.c.kind)
+    columns = (tables.runs.c.swept, tables.runs.c.detached)
     kinds = {run.id: run.kind}
     for row in runs.descendants(run.connection, run.id, *columns):
         kinds[row.id] = row.kind
@@ -152,7 +152,7 @@ def _stop(run: LockedRun) -> None:
 
 
 def _is_cleaning_up_below(run: LockedRun) -> bool:
-    rows = runs.descendants(run.connection, run.id, tables.runs.c.kind, live=True) if run.children else []
+    rows = runs.descendants(run.connection, run.id, live=True) if run.children else []
     return any(run.relative(row.id).cancel_requested for row in rows if {row.kind, run.kind} != {"agent"})
 
 

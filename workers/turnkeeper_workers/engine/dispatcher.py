@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
@@ -98,9 +97,13 @@ class Dispatcher:
         self._call_hooks()
         if self._has_repos:
             grants.grant_due(self.database, self.me.queues, self.only)
-        lanes, paged = self._ready_lanes() if outlook.has_ready or next_timer == 0 or self._has_repos else ([], False)
+        is_outdated = next_timer == 0 or self._has_repos
+        is_contested = outlook.ready and (outlook.has_limits or self.only or not self.pulse.open_road)
+        ready = None if is_outdated or is_contested else outlook.ready
+        lanes, paged = self._ready_lanes() if ready is None else (list(ready), False)
+        lanes = [lane for lane in lanes if lane.queue in self.me.queues]
         in_force = self._limits() if outlook.has_limits else {}
-        choice = self._publish(lanes, in_force) if lanes or in_force else Choice()
+        choice = self._publish(lanes, in_force, ready) if lanes or in_force else Choice()
         self.pulse.open_road = not (paged or choice.crowded)
         quiet = SCAN_SECONDS if self.pulse.open_road else _BACKLOG_SECONDS
         return min(quiet, choice.look_again, quiet if next_timer is None else next_timer)
@@ -110,13 +113,16 @@ class Dispatcher:
         with self.database.connect() as connection:
             after, page = self._cursor, dispatch.lanes(connection, self._cursor, _LANES_A_PASS)
         self._cursor = page[-1].id if len(page) == _LANES_A_PASS else ""
-        return [lane for lane in page if lane.queue in self.me.queues], bool(after or self._cursor)
+        return page, bool(after or self._cursor)
 
     def _limits(self) -> dict[str, Limit]:
         with self.database.connect() as connection:
             return limits.in_force(connection)
 
-    def _publish(self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit]) -> Choice:
+    def _publish(
+        self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit], ready: Mapping[dispatch.Lane, list[str]] | None
+    ) -> Choice:
+        """`ready` has the lanes' runs, if they need not be read."""
         subjects = {
             lane: limits.subjects_of(lane.queue, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
             for lane in lanes
@@ -132,7 +138,10 @@ class Dispatcher:
                 in_flight[load.tenant] += load.runs
                 if not load.limited and allowance.applies(load.subjects):
                     dispatch.mark_limited(connection, load.subjects)
-            heads = partial(dispatch.heads, connection, only=self.only)
+
+            def heads(lane: dispatch.Lane, limit: int) -> list[str]:
+                return ready[lane][:limit] if ready else dispatch.heads(connection, lane, limit, self.only)
+
             choice = choose(subjects, self._room(loads), in_flight, allowance, heads)
             tickets = [
                 ticket
@@ -243,9 +252,9 @@ class Dispatcher:
                 self._woken.wait(min(SCAN_SECONDS if quiet is None else quiet, scan_at - time.monotonic()))
         listener.close()
         with suppress(TurnkeeperError):
-            self.leave()
+            self._leave()
 
-    def leave(self) -> None:
+    def _leave(self) -> None:
         with self.database.transaction() as connection:
             workers.leave(connection, self.me.id)
             dead = workers.forget_the_dead(connection)

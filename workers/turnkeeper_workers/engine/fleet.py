@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from turnkeeper import queues
 from turnkeeper.model import RunInfo
-from turnkeeper.store import budgets, controls, grants, inspection, logs, results, runs, tables, workers
+from turnkeeper.store import budgets, controls, grants, inspection, logs, results, runs, workers
 from turnkeeper.store.holds import Want
 from turnkeeper_workers.engine.turn import Turn
 
@@ -26,7 +26,7 @@ class Fleet:
         return self._turn.consult(runs.get_all, run_ids)
 
     def live_below(self, *kinds: str) -> list[RunInfo]:
-        rows = self._turn.consult(lambda it: runs.descendants(it, self._turn.run.id, tables.runs.c.kind, live=True))
+        rows = self._turn.consult(lambda it: runs.descendants(it, self._turn.run.id, live=True))
         return list(self.look([row.id for row in rows if row.kind in kinds]).values())
 
     def was_swept(self, run_id: str) -> bool:

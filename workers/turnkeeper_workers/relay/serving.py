@@ -15,7 +15,7 @@ from turnkeeper.client import Client
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
 from turnkeeper.starts import explain, parse_id
-from turnkeeper.store import runs, tables
+from turnkeeper.store import runs
 from turnkeeper.store.database import Database
 from turnkeeper_workers.host import Host
 
@@ -92,7 +92,7 @@ class Server:
             while job.kind != "job" and job.parent_id:
                 job = runs.get(connection, job.parent_id)
             attached: dict[str, None] = {}
-            for row in runs.descendants(connection, job.id, tables.runs.c.kind):
+            for row in runs.descendants(connection, job.id):
                 if row.kind == "plan" or row.parent_id in attached:
                     attached[row.id] = None
         return job.id, list(attached)

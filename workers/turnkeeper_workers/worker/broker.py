@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import threading
 import time
 import uuid
@@ -34,13 +33,16 @@ def queue_named(name: str) -> Queue:
     return Queue(name, Exchange(name), routing_key=name)
 
 
+def is_redis(app: Celery) -> bool:
+    return bool(app.connection_for_write().transport.driver_type == "redis")
+
+
 class CeleryBroker:
     """It has a connection of its own, with time-outs that the host app may not have, and skips the app's routes."""
 
     def __init__(self, app: Celery) -> None:
         self._app = app
         self._lock = threading.Lock()
-        self._random = random.Random()
         self._producer: Producer | None = None
         self._failed_at = float("-inf")
 
@@ -56,7 +58,7 @@ class CeleryBroker:
         self._use(lambda producer: self._app.send_task(call.task, kwargs=arguments, producer=producer, **options))
 
     def drop(self, queue: str) -> None:
-        if self._app.connection_for_write().transport.driver_type == "redis":  # No other has workers' own queues.
+        if is_redis(self._app):  # No other has workers' own queues.
             self._use(lambda producer: producer.channel.queue_purge(queue))
 
     def size(self, queue: str) -> int | None:
@@ -66,7 +68,7 @@ class CeleryBroker:
         arguments = {"name": ticket.name, "run_id": ticket.run_id, "step": ticket.step, "epoch": ticket.epoch}
         amqp = self._app.amqp
         message = amqp.create_task_message(
-            str(uuid.UUID(int=self._random.getrandbits(128), version=4)),
+            str(uuid.uuid4()),
             TURN_TASK,
             (),
             arguments,
@@ -97,7 +99,7 @@ class CeleryBroker:
         connection = self._app.connection_for_write(transport_options=SOCKET_TIMEOUTS)
         connection.connect()
         channel = connection.channel()
-        if connection.transport.driver_type == "redis":
+        if is_redis(self._app):
             # Kombu would build a client for each message, and its pool would probe the socket.
             client = channel.Client(connection_pool=channel.pool, single_connection_client=True)
             channel.conn_or_acquire = lambda given=None, **_: nullcontext(given or client)

@@ -10,6 +10,7 @@ from kombu import Queue
 
 from turnkeeper import queues
 from turnkeeper.store.claims import Ticket
+from turnkeeper_workers.worker.broker import is_redis
 
 
 class Stickiness:
@@ -25,9 +26,7 @@ class Stickiness:
     def suits(app: Celery, worker: Any) -> bool:
         """A host app's queues are not ours to add to, and the children of a pool share no memory."""
         is_threaded = worker.pool_cls.__module__ == "celery.concurrency.thread"
-        return bool(
-            app.main == "turnkeeper" and is_threaded and app.connection_for_read().transport.driver_type == "redis"
-        )
+        return app.main == "turnkeeper" and is_threaded and is_redis(app)
 
     def route(self, ticket: Ticket) -> Ticket:
         """A full worker leaves the run to the others, and to the tickets that are already waiting."""

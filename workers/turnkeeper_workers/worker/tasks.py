@@ -20,7 +20,7 @@ from celery.exceptions import Reject
 
 from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.store import hooks, runs, schedules
+from turnkeeper.store import creation, hooks, schedules
 from turnkeeper.store.claims import Ticket
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
@@ -54,7 +54,7 @@ def register(app: Celery, service: Service) -> None:
         """Store a run for a producer that has only the broker. The task's id becomes the run's."""
         new = replace(starts.agent_run(name, prompt, **options), id=_run_id(task.request.id))
         with tracing.continuing(task.request.get("traceparent")):
-            return stored(lambda connection: runs.create(connection, new).id)
+            return stored(lambda connection: creation.create(connection, new).id)
 
     def tick(schedule: str, at: float, overlap: bool, name: str, prompt: starts.Prompt, options: Any) -> str:
         """Start a schedule's run, once for each tick however many beats send it."""
