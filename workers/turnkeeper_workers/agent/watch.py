@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from itertools import compress, count
-from operator import attrgetter, call, eq, is_not
+from functools import cache
+from itertools import chain, compress, count
+from operator import attrgetter, is_not
 from typing import Any
 
-from pydantic_ai import ModelMessage
+from pydantic_ai import BaseToolCallPart, ModelMessage
 
 _NESTED = (dict, list)
 _GLANCE = 32
-
-_Reader = Callable[[object], tuple[Any, ...]]
-_READERS: dict[type, _Reader] = {}
 
 
 class Watch:
@@ -24,18 +23,16 @@ class Watch:
         self.messages: list[ModelMessage] = []
         self._objects: list[object] = []
         """Each message, followed by its parts."""
-        self._starts = [0]
-        self._readers: list[_Reader] = []
-        self._seen: list[tuple[Any, ...]] = []
+        self._seen: list[Any] = []
+        """Each object's attributes, followed by its class."""
+        self._starts = [(0, 0)]
+        """Where each message begins in those two."""
 
     def add(self, message: ModelMessage) -> None:
         self.messages.append(message)
-        objects: list[object] = [message, *message.parts]
-        for each in objects:
-            self._objects.append(each)
-            self._readers.append(read := _reader(type(each)))
-            self._seen.append(tuple([_copied(value) if isinstance(value, _NESTED) else value for value in read(each)]))
-        self._starts.append(len(self._objects))
+        self._objects += (objects := [message, *message.parts])
+        self._seen += [_copied(value) if isinstance(value, _NESTED) else value for value in _read(objects)]
+        self._starts.append((len(self._objects), len(self._seen)))
 
     def replace(self, by_place: Mapping[int, ModelMessage]) -> None:
         first = min(by_place, default=len(self.messages))
@@ -45,9 +42,8 @@ class Watch:
             self.add(by_place.get(place, message))
 
     def cut(self, length: int) -> None:
-        start = self._starts[length]
-        del self.messages[length:], self._starts[length + 1 :]
-        del self._objects[start:], self._readers[start:], self._seen[start:]
+        objects, seen = self._starts[length]
+        del self.messages[length:], self._starts[length + 1 :], self._objects[objects:], self._seen[seen:]
 
     def unchanged_start(self, messages: Sequence[ModelMessage], *, thorough: bool) -> int:
         """How many of these, from the first, are the watched ones as they were. A glance looks at the last few."""
@@ -62,15 +58,23 @@ class Watch:
         return (place for place in range(after, len(self.messages)) if self._are_unchanged(place, place + 1))
 
     def _are_unchanged(self, first: int, stop: int) -> bool:
-        span = slice(self._starts[first], self._starts[stop])
+        of_objects, of_seen = map(slice, self._starts[first], self._starts[stop])
+        objects, seen = self._objects[of_objects], self._seen[of_seen]
         try:
-            return all(map(eq, map(call, self._readers[span], self._objects[span]), self._seen[span]))
+            # The collector lists the same values four times as fast, unless an object has been given a `__dict__`.
+            return gc.get_referents(*objects) == seen or _read(objects) == seen
         except (TypeError, ValueError):  # Arrays and data frames refuse to be compared.
             return False
 
 
-def _reader(shape: type) -> _Reader:
-    return _READERS.get(shape) or _READERS.setdefault(shape, attrgetter(*(field.name for field in fields(shape))))
+def _read(objects: list[Any]) -> list[Any]:
+    return [*chain.from_iterable([_reader(each.__class__)(each) for each in objects])]
+
+
+@cache
+def _reader(shape: type) -> Callable[[object], tuple[Any, ...]]:
+    besides = ["otel_metadata"] if issubclass(shape, BaseToolCallPart) else []
+    return attrgetter(*(field.name for field in fields(shape)), *besides, "__class__")
 
 
 def _copied(value: Any) -> Any:
