@@ -158,6 +158,15 @@ def test_whatever_is_done_to_a_history_any_worker_loads_what_was_stored(steps):
         messages = messages if step == "store" else loaded
 
 
+def test_equal_messages_are_stored_once_and_loaded_apart():
+    first, records = new_message(0), {}
+    checkpoint = History().store([first, replace(first)], None, records)
+    loaded, _ = History().load(checkpoint, lambda names: {name: records[name] for name in names})
+    loaded[0].parts[0].content["pages"].clear()
+
+    assert (len(records), loaded[1]) == (1, first)
+
+
 @pytest.mark.parametrize("remember", [False, True])
 def test_a_tools_change_to_a_message_from_long_ago_is_stored(client, make_stepper, remember):
     async def forget(ctx: RunContext[None]) -> str:

@@ -93,11 +93,11 @@ def test_another_worker_goes_on_within_the_lease_and_five_seconds(celery_setup, 
     [
         ("before:claim:2", None),
         ("after:claim:2", None),
-        ("before:save:3", "request 2"),
+        ("before:save:2", "request 2"),
+        ("after:save:2", None),
+        ("before:save:3", "call b"),
         ("after:save:3", None),
-        ("before:save:4", "call b"),
-        ("after:save:4", None),
-        ("before:commit:2", None),
+        ("before:commit:2", "call c"),
         ("after:commit:2", None),
         ("before:acknowledge:1", "whatever its successor had in flight"),
         ("before:commit:3", None),
@@ -106,7 +106,8 @@ def test_another_worker_goes_on_within_the_lease_and_five_seconds(celery_setup, 
 )
 def test_a_crash_at_any_boundary_repeats_at_most_the_unstored_call(fleet, probe, fault, repeated):
     racing = "acknowledge" in fault
-    run = fleet.client.start("scripted", script([call("a")], [call("b", gate="go" if racing else None)]))
+    second = [call("b", "step_by_step", gate="go" if racing else None), call("c", "step_by_step")]
+    run = fleet.client.start("scripted", script([call("a")], second))
     assert fleet.start_worker(source="support.faulty", wait=False, FAULT=fault).exit_code() == -9
     probe.open("go")
     fleet.start_worker()
@@ -116,6 +117,6 @@ def test_a_crash_at_any_boundary_repeats_at_most_the_unstored_call(fleet, probe,
     if racing:
         assert done["1"] == done["a"] == done["3"] == 1
     else:
-        assert done == {label: 1 + (label == (repeated or " ")[-1]) for label in "123ab"}
+        assert done == {label: 1 + (label == (repeated or " ")[-1]) for label in "123abc"}
     assert (run.turns, run.usage.input_tokens, len(run.messages())) == (3, 300, 6)
     assert [event.data["step"] for event in run.events() if event.type == "turn.finished"] == [0, 1, 2]

@@ -41,6 +41,7 @@ class Call:
     key: str
     unsafe: bool
     seconds: float
+    scope: Scope
     deadline: float = 0
     storing: bool = False
     """The clock does not run while the database is waited for."""
@@ -60,24 +61,28 @@ class Calls:
         self._halt = halt
         self._slots: set[str] = set()
         self._tasks: dict[asyncio.Task[Any], Call] = {}
-        self._scopes: list[Scope] = []
         self._parked: list[Outcome] = []
         self._parts: dict[str, tuple[int, ToolCallPart]] = {}
         self.number = 0
         self.run: internals.Run | None = None
         self.active = 0
+        self.ends_at_once = False
         self.idle_since = time.monotonic()
 
-    def begin(self, run: internals.Run, response: ModelResponse, number: int) -> None:
-        """The calls from now on belong to this response, the run's `number`th."""
-        self.run, self.number = run, number
+    def begin(self, run: internals.Run, response: ModelResponse, number: int, *, ends_at_once: bool) -> None:
+        """The calls from now on belong to this response, the run's `number`th.
+
+        With `ends_at_once`, none of the user's code runs between the last call and the commit, which then stores its
+        result.
+        """
+        self.run, self.number, self.ends_at_once = run, number, ends_at_once
         self._parts = {part.tool_call_id: (place, part) for place, part in enumerate(response.tool_calls)}
         self.idle_since = time.monotonic()
 
     @property
     def have_left_work(self) -> bool:
         """Whether a call, or a task or thread that one has started, is still going."""
-        tasks = (*self._tasks, *(task for scope in self._scopes for task in scope.root.live))
+        tasks = (*self._tasks, *(task for call in self._tasks.values() for task in call.scope.root.live))
         threads = (thread for call in self._tasks.values() for thread in call.threads)
         return not (all(task.done() for task in tasks) and all(thread.done() for thread in threads))
 
@@ -92,7 +97,8 @@ class Calls:
         place = self.place_of(ctx.tool_call_id, tool)
         slot = next(slot for n in itertools.count() if (slot := f"{place}.{n}" if n else place) not in self._slots)
         key = f"{self._turn.run.id}:{self.number}:{slot}"
-        call = Call(tool, place, slot, key, unsafe, max(self._timeout, seconds + 1 if seconds else 0))
+        scope = Scope(self._around, tool, self.number, slot, unsafe, ctx.deps)
+        call = Call(tool, place, slot, key, unsafe, max(self._timeout, seconds + 1 if seconds else 0), scope)
         self._slots.add(slot)
         self.active += 1
         try:
@@ -141,16 +147,14 @@ class Calls:
         if await self._bridge.is_stopped():
             return Interrupted()
 
-        call.deadline = time.monotonic() + call.seconds
-        scope = Scope(self._around, call.tool, self.number, call.slot, call.unsafe, ctx.deps)
-        task = asyncio.create_task(self._execute(call, ctx, work, scope))
+        call.deadline, scope = time.monotonic() + call.seconds, call.scope
+        task = asyncio.create_task(self._execute(call, ctx, work))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         task.add_done_callback(lambda done: scope.close(all_tasks=done.cancelled() and scope.has_waited.done()))
         self._tasks[task] = call
-        self._scopes.append(scope)
         self._bridge.loop.labels[task] = Label(self._turn.run.id, call.tool)
         try:
-            resting = await self._watch(call, task, scope)
+            resting = await self._watch(call, task)
         except asyncio.CancelledError:
             if call.interruptible:
                 task.cancel()
@@ -164,8 +168,9 @@ class Calls:
         return in_doubt or failures.tool_timeout(call.tool, call.seconds)
 
     @staticmethod
-    async def _watch(call: Call, task: asyncio.Task[Any], scope: Scope) -> bool:
+    async def _watch(call: Call, task: asyncio.Task[Any]) -> bool:
         """Until the call has ended or timed out, or, which gives True, has nothing left to do but wait."""
+        scope = call.scope
         while not task.done() and (call.storing or time.monotonic() < call.deadline):
             if not scope.has_waited.done():
                 patience = max(call.deadline - time.monotonic(), 0.1)
@@ -177,7 +182,7 @@ class Calls:
         return False
 
     async def _execute(
-        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]], scope: Scope
+        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]]
     ) -> Callable[[], Any] | None:
         """None means that an unsafe call has timed out."""
         assert self.run
@@ -192,8 +197,8 @@ class Calls:
             context.ToolCall(self._turn.run.id, call.key, self._journal.copy_state()),
         )
         context.current.set(handle)
-        current_scope.set(scope)
-        branch.set(scope.root)
+        current_scope.set(call.scope)
+        branch.set(call.scope.root)
         started_here.set(call.threads)
         started, what = time.monotonic(), f'The result of the tool "{call.tool}"'
         ending: Future[Any] = Future()
@@ -211,7 +216,7 @@ class Calls:
                 raise RuntimeError(f'The tool "{call.tool}" called sys.exit({exit.code!r})') from exit
         call.storing = True
         entry = {"result": result, **state_changes(before, handle.state, call.tool)}
-        moot = [request_id for request_id in scope.asked if self._mailbox.is_open(request_id)]
+        moot = [request_id for request_id in call.scope.asked if self._mailbox.is_open(request_id)]
         await self._store(call, entry | ({"effects": effects} if effects else {}), time.monotonic() - started, moot)
         return ending.result
 
@@ -220,7 +225,11 @@ class Calls:
         changes.closes = moot
         data = {"turn": self.number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
         changes.events.append(("tool.finished", data | {"seconds": round(seconds, 3)}))
-        await self._bridge.save(changes)
+        if call.unsafe or moot or not (self.ends_at_once and self._is_last() and self._bridge.hold(changes)):
+            await self._bridge.save(changes)
+
+    def _is_last(self) -> bool:
+        return self.active == 1 and all("result" in self._journal.get(str(place)) for place, _ in self._parts.values())
 
     async def _in_doubt(self, call: Call, ctx: RunContext[Any]) -> Ending | None:
         """Ask an operator about an unsafe call that has no result. None means that it may run once more."""

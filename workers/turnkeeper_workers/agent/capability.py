@@ -116,7 +116,8 @@ class Turnkeeping(AbstractCapability[Any]):
         request_id = self.mailbox.request_id(self.calls.number, "chat")
         if deliver_messages(self.calls.run, self.mailbox) or ctx.pending_messages:
             return result
-        if await self.mailbox.has_late_message():
+        # The commit looks for a late message too, which is soon enough if nothing comes between.
+        if (self.chat or not self.calls.ends_at_once) and await self.mailbox.has_late_message():
             await self.calls.park(Interrupted())
         if self.chat and not self.mailbox.chat_is_over:
             reply = checked(result.data.output, "The agent's reply")

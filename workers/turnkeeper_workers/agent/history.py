@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import fields
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, RequestUsage
 
 from turnkeeper import transcript
-from turnkeeper.encoding import MAX_DEPTH, check_depth, digest, dumps, plain
+from turnkeeper.encoding import MAX_DEPTH, check_depth, digest, dumps, hasher, plain
+from turnkeeper_workers.agent.skimming import is_ordinary
 from turnkeeper_workers.agent.watch import Watch
 
 T = TypeVar("T")
@@ -66,7 +68,10 @@ class History:
         self.size = 0
         self._watch = Watch()
         self._entries: list[_Entry] = []
-        self._digests: list[str] = []
+        self._digests = hasher("")
+        """Of all the entries' digests."""
+        self._unusual: list[int] = []
+        """The places of the messages that are not ordinary."""
         self._ranges: list[list[int]] = []
         self._numbers: dict[str, int] = {}
         """By digest."""
@@ -75,6 +80,10 @@ class History:
         """The messages that this turn made, by place. The next turn must get what JSON makes of them."""
         self._next_number = 0
         self._pending: tuple[transcript.Message, transcript.Message] | None = None
+
+    @property
+    def ordinary_from(self) -> int:
+        return self._unusual[-1] + 1 if self._unusual else 0
 
     def load(self, checkpoint: dict[str, Any], read: transcript.Read) -> tuple[list[ModelMessage], ModelMessage | None]:
         """The history, and the request that waits to be sent."""
@@ -161,14 +170,18 @@ class History:
                 found[number] = self._entries[place], self._watch.messages[place], self._unparsed.get(place)
         self._cut(kept)
         for number in numbers[kept:]:
-            self._add(*found[number])
+            entry, message, unparsed = found[number]
+            # Equal messages share a record, but a change to one must not reach the others.
+            self._add(entry, deepcopy(message) if entry.digest in self._numbers else message, unparsed)
 
     def _add(self, entry: _Entry, message: ModelMessage, unparsed: transcript.Message | None) -> None:
         if unparsed is not None:
             self._unparsed[len(self._entries)] = unparsed
+        if not is_ordinary(message):
+            self._unusual.append(len(self._entries))
         self._watch.add(message)
         self._entries.append(entry)
-        self._digests.append(entry.digest)
+        self._digests.update(entry.digest.encode())
         self._numbers[entry.digest] = entry.number
         self._shared.update(entry.shared)
         transcript.extend_ranges(self._ranges, entry.number)
@@ -178,7 +191,9 @@ class History:
         if length == len(self._entries):
             return
         self._watch.cut(length)
-        del self._entries[length:], self._digests[length:]
+        del self._entries[length:]
+        self._digests = hasher("".join(entry.digest for entry in self._entries))
+        self._unusual = [place for place in self._unusual if place < length]
         self._unparsed = {place: data for place, data in self._unparsed.items() if place < length}
         self._numbers = {entry.digest: entry.number for entry in self._entries}
         self._shared = {name for entry in self._entries for name in entry.shared}
@@ -186,4 +201,4 @@ class History:
         self.size = sum(entry.size for entry in self._entries)
 
     def _fingerprint(self) -> str:
-        return digest("".join(self._digests))[:12]
+        return self._digests.hexdigest()[:12]

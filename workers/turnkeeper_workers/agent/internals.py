@@ -1,4 +1,4 @@
-"""All contact with Pydantic AI's private state. pyproject.toml bounds its version for this file's sake."""
+"""Contact with Pydantic AI's private state. pyproject.toml bounds its version for this file's sake."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Sequen
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from pydantic_ai import (
@@ -26,6 +27,7 @@ from pydantic_ai import (
 from pydantic_ai._compaction_requests import CompactionRequests
 from pydantic_ai._enqueue import CapabilityLoadRecord, PendingMessage, PendingMessageQueue
 from pydantic_ai._output import OutputSubmission
+from pydantic_ai._utils import raise_if_cancelling
 from pydantic_ai.agent import AbstractAgent, _AgentFunctionToolset
 from pydantic_ai.capabilities import ProcessHistory, ToolSearch
 from pydantic_ai.capabilities._pending_messages import PendingMessageDrainCapability
@@ -33,6 +35,7 @@ from pydantic_ai.messages import CompactionRecord
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_graph import End
 
 from turnkeeper.encoding import list_adapter, plain, typed
 
@@ -64,12 +67,14 @@ def load(shape: Any, data: Any) -> Any:
 
 
 def dump_usage(usage: RunUsage) -> dict[str, Any]:
-    return {name: value for name, value in dump(RunUsage, usage).items() if value}
+    """A cost of zero is kept, since it differs from an unknown one."""
+    amounts = {name: value for name, value in vars(usage).items() if value or isinstance(value, Decimal)}
+    return dict(plain(amounts, "The usage"))
 
 
 def capture(run: Run, node: Node) -> tuple[dict[str, Any], ModelRequest | None]:
     """What the run holds besides its history and usage, and the request to send if `node` is one."""
-    state, deps = run.ctx.state, run.ctx.deps
+    state, deps = _state(run), _deps(run)
     tools, queue = deps.tool_manager, _queue(state.pending_messages)
     held = {name: dump(shape, value) for name, shape in CARRIED.items() if (value := getattr(state, name))} | {
         "pending": queue and dump(list[PendingMessage], list(queue)),
@@ -98,7 +103,7 @@ def capture(run: Run, node: Node) -> tuple[dict[str, Any], ModelRequest | None]:
 
 async def restore(run: Run, held: dict[str, Any], history: list[ModelMessage], request: ModelMessage | None) -> Node:
     """Put a run where `capture` found one, and return its next node."""
-    state, deps = run.ctx.state, run.ctx.deps
+    state, deps = _state(run), _deps(run)
     state.message_history[:] = history
     for name, shape in CARRIED.items():
         if name in held:
@@ -143,9 +148,13 @@ async def restore(run: Run, held: dict[str, Any], history: list[ModelMessage], r
     return CallToolsNode(response, _answered_calls=tuple(map(tuple, held.get("answered", ()))))
 
 
+def is_a_new_request(node: Node) -> bool:
+    return isinstance(node, ModelRequestNode) and not (node.is_resuming_without_prompt or node._resume_suspended)
+
+
 def opens_unseen(agent: AbstractAgent[Any, Any], run: Run, ours: type) -> bool:
     """Whether opening and closing the run calls none of the user's code, and makes or holds nothing for it."""
-    deps = run.ctx.deps
+    deps = _deps(run)
     return (
         type(agent) is Agent
         and not (callable(agent._metadata) or callable(agent._validation_context) or agent._concurrency_limiter)
@@ -157,12 +166,14 @@ def opens_unseen(agent: AbstractAgent[Any, Any], run: Run, ours: type) -> bool:
 
 def shows_history_before_a_request(run: Run, ours: type) -> bool:
     """Whether any of the user's code gets the messages on the way to a response, and so could change them."""
-    agent = run.ctx.deps.agent
+    agent = _deps(run).agent
     if type(agent) is not Agent or _has_capabilities(run, ours) or callable(agent._validation_context):
         return True
     toolsets: list[Any] = [*agent.toolsets]
     return (
-        bool(callable(agent.model_settings) or agent.event_stream_handler)
+        bool(
+            callable(agent.model_settings) or agent.event_stream_handler or any(map(callable, _deps(run).native_tools))
+        )
         or any(not isinstance(each.instruction, str) for each in agent._instructions)
         or any(type(each) not in _OF_FUNCTIONS or each._instructions for each in toolsets)
         or any(tool.prepare for each in toolsets for tool in each.tools.values())
@@ -171,17 +182,17 @@ def shows_history_before_a_request(run: Run, ours: type) -> bool:
 
 def _has_capabilities(run: Run, *besides: type) -> bool:
     """Whether it has any but these, and those that every agent has."""
-    root = run.ctx.deps.root_capability
+    root = _deps(run).root_capability
     return any(type(each) not in (*_BUILT_IN, *besides) for each in getattr(root, "capabilities", [root]))
 
 
 def has_work_in_flight(run: Run) -> bool:
-    return bool(run.ctx.deps.in_flight._live or run.ctx.deps.in_flight._failures)
+    return bool(_deps(run).in_flight._live or _deps(run).in_flight._failures)
 
 
 def reuse(run: Run, user_deps: Any, ours: type[T]) -> T:
     """Give a run that was kept open its new deps. Returns its capability of this type."""
-    deps = run.ctx.deps
+    deps = _deps(run)
     deps.user_deps = user_deps
     return next(each for each in deps.capabilities.values() if isinstance(each, ours))
 
@@ -191,11 +202,11 @@ def forgive_retries(held: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in held.items() if name not in ("retries", "failed", "output_retries_used")}
 
 
-async def advance(run: Run, node: Node, handler: EventHandler | None) -> Node:
+async def advance(run: Run, node: Node, handler: EventHandler | None, ours: type) -> Node:
     """Run one node as `Agent.run` would, which streams if something wants the events.
 
-    The graph would give the node a task of its own too, at several times the cost. It is only told of the result,
-    by the hooks' wrapper, and so it must never be asked to run a node: it would begin at its start.
+    The graph would give the node a task of its own too, at several times the cost. It is at most told of the
+    result, by the hooks' wrapper, and so it must never be asked to run a node: it would begin at its start.
     """
     ctx = run.ctx
 
@@ -208,17 +219,25 @@ async def advance(run: Run, node: Node, handler: EventHandler | None) -> Node:
             await _agent_graph.drain_node_event_stream(node, ctx)
         return await asyncio.create_task(node.run(ctx))
 
-    return await run._run_node_with_hooks(node, step, handler)
+    if handler or _has_capabilities(run, ours):
+        return await run._run_node_with_hooks(node, step, handler)
+    # With no hook to call, the wrapper has work only at the run's end, or while something is in flight.
+    ctx.deps.cancellation.bind()
+    result = await step(node)
+    raise_if_cancelling()
+    if isinstance(result, End) or has_work_in_flight(run) or ctx.deps.in_flight._hold_next_request:
+        return await run._run_node_with_hooks(node, lambda _: asyncio.sleep(0, result), None)
+    return result
 
 
 def has_output_validators(run: Run) -> bool:
-    return bool(run.ctx.deps.output_validators)
+    return bool(_deps(run).output_validators)
 
 
 @contextmanager
 def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[dict[str, Any]]:
     """Collect what one call does to the run through its context, apart from the calls beside it."""
-    state, effects = run.ctx.state, dict[str, Any]()
+    state, effects = _state(run), dict[str, Any]()
     usage, queue, compactions = ctx.usage, _queue(state.pending_messages), state.compaction_requests
     usage_before, queued_before = copy(usage), {pending.enqueue_id for pending in queue}
     metadata_before, output_retries_before = state.metadata and dump(Any, state.metadata), state.output_retries_used
@@ -244,13 +263,13 @@ def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[dict[str, Any]
             effects["compaction"] = own_compactions._to_stored()
         if state.metadata and (metadata := dump(Any, state.metadata)) != metadata_before:
             effects["metadata"] = metadata
-        if submission := run.ctx.deps.output_submissions.get(ctx.tool_call_id or ""):
+        if submission := _deps(run).output_submissions.get(ctx.tool_call_id or ""):
             effects["submission"] = _dump_submission(submission)
             effects["output_retries"] = state.output_retries_used - output_retries_before
 
 
 def replay_effects(run: Run, ctx: RunContext[Any], effects: dict[str, Any]) -> None:
-    state = run.ctx.state
+    state = _state(run)
     if "usage" in effects:
         state.usage.incr(load(RunUsage, effects["usage"]))
     _change_queue(_queue(state.pending_messages), _loaded(PendingMessage, effects.get("enqueued")), effects)
@@ -259,7 +278,7 @@ def replay_effects(run: Run, ctx: RunContext[Any], effects: dict[str, Any]) -> N
     if "metadata" in effects and state.metadata is not None:
         state.metadata.update(effects["metadata"])
     if "submission" in effects:
-        run.ctx.deps.output_submissions[ctx.tool_call_id or ""] = OutputSubmission(**effects["submission"])
+        _deps(run).output_submissions[ctx.tool_call_id or ""] = OutputSubmission(**effects["submission"])
         state.output_retries_used += effects["output_retries"]
 
 
@@ -279,6 +298,15 @@ def bind_to_this_loop(model: Model) -> None:
             provider._own_http_client = provider._http_client_factory()
             provider._set_http_client(provider._own_http_client)
         provider._own_client_loop = asyncio.get_running_loop()
+
+
+def _state(run: Run) -> _agent_graph.GraphAgentState:
+    """`run.ctx` would build a context each time."""
+    return run._graph_run.state
+
+
+def _deps(run: Run) -> _agent_graph.GraphAgentDeps[Any, Any]:
+    return run._graph_run.deps
 
 
 def _change_queue(queue: PendingMessageQueue, added: list[PendingMessage], effects: dict[str, Any]) -> None:

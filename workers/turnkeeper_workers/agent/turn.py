@@ -36,6 +36,7 @@ from turnkeeper_workers.agent.openings import Opening
 from turnkeeper_workers.agent.progress import Progress
 from turnkeeper_workers.agent.scope import Surroundings
 from turnkeeper_workers.agent.sessions import Sessions
+from turnkeeper_workers.agent.skimming import SkimmingNode
 from turnkeeper_workers.agent.streaming import Draft
 from turnkeeper_workers.agent.supervision import Limits, Supervision
 from turnkeeper_workers.agent.workspace import WorkspaceTools
@@ -169,7 +170,7 @@ class AgentTurn:
             if not isinstance(node, ModelRequestNode):
                 if isinstance(node, CallToolsNode):
                     await self._store_response(run, node)
-                node = await internals.advance(run, node, self._config.agent.event_stream_handler)
+                node = await internals.advance(run, node, self._config.agent.event_stream_handler, Turnkeeping)
             elif progress.responded or self._calls.run:
                 progress.note_end_of_step(run, node)
                 return Continue()
@@ -186,8 +187,11 @@ class AgentTurn:
     async def _first_node(self, run: internals.Run) -> internals.Node:
         if checkpoint := self._progress.checkpoint:
             held = internals.forgive_retries(checkpoint["agent"]) if self._mailbox.retried else checkpoint["agent"]
-            return await internals.restore(run, held, self._messages, self._request)
-        node = await internals.advance(run, run.next_node, self._config.agent.event_stream_handler)
+            node = await internals.restore(run, held, self._messages, self._request)
+            if internals.is_a_new_request(node) and not internals.shows_history_before_a_request(run, Turnkeeping):
+                return SkimmingNode(node.request, self._memory.history.ordinary_from)
+            return node
+        node = await internals.advance(run, run.next_node, self._config.agent.event_stream_handler, Turnkeeping)
         if isinstance(node, ModelRequestNode | CallToolsNode):
             self._progress.note_checkpoint(run, node)
         return node
@@ -199,7 +203,7 @@ class AgentTurn:
             self._draft = Draft(self._turn, self._bridge, progress.turns + 1, handler)
         deliver_messages(run, self._mailbox)
         try:
-            node = await internals.advance(run, node, self._draft.handle if self._draft else handler)
+            node = await internals.advance(run, node, self._draft.handle if self._draft else handler, Turnkeeping)
         except Exception:
             progress.note_unusable_response(run.usage, answered=run.usage.requests > requests and not self._draft)
             raise
@@ -210,6 +214,7 @@ class AgentTurn:
         return node
 
     async def _store_response(self, run: internals.Run, node: CallToolsNode[Any, Any]) -> None:
-        self._calls.begin(run, node.model_response, self._progress.turns)
+        ends_at_once = self._may_stay_open and not self._config.agent.event_stream_handler
+        self._calls.begin(run, node.model_response, self._progress.turns, ends_at_once=ends_at_once)
         if self._progress.changes.checkpoint is not None:
             await self._bridge.save(self._progress.take())

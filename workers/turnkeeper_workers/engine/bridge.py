@@ -12,10 +12,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from turnkeeper.store.batches import is_stored
 from turnkeeper_workers.engine.loops import Loop
 from turnkeeper_workers.engine.outcomes import Outcome
 from turnkeeper_workers.engine.threads import Job, perform
-from turnkeeper_workers.engine.turn import Changes, Turn, is_stored
+from turnkeeper_workers.engine.turn import Changes, Turn
 
 T = TypeVar("T")
 
@@ -37,21 +38,21 @@ class Bridge:
         """When the last errand was done. Time spent waiting for the database counts against nobody's code."""
         return time.monotonic() if self._last and not self._last.done() else self._done_at
 
+    @property
+    def _is_idle(self) -> bool:
+        return not self._is_over and (self._last is None or self._last.done())
+
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
         """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
         if self._is_over:
             raise asyncio.CancelledError
-        future: Future[T] = Future()
-        self._last = future
-        self._errands.put((future, partial(work, *args)))
-        await self.loop.until_done(future)
+        await self.loop.until_done(future := self._ask(partial(work, *args)))
         return future.result()
 
     async def save(self, changes: Changes) -> None:
         """Store progress, in order with the errands. A plain write goes straight to its batch."""
         with self._sending:
-            is_idle = not self._is_over and (self._last is None or self._last.done())
-            sending = self._turn.save_soon(changes) if is_idle else None
+            sending = self._turn.save_soon(changes) if self._is_idle else None
         if sending is None:
             await self.errand(self._turn.save, changes)
             return
@@ -61,8 +62,15 @@ class Bridge:
         if not is_stored(sending.reply):
             await self.errand(self._turn.finish_saving, sending)
 
+    def hold(self, changes: Changes) -> bool:
+        """Leave a write for a commit that is only moments away. False means that it has to be saved."""
+        with self._sending:
+            return self._is_idle and self._turn.hold(changes)
+
     async def is_stopped(self) -> bool:
-        """Ask before an effect."""
+        """Ask before an effect. Whatever came before is then stored."""
+        if self._turn.held:
+            await self.errand(self._turn.save_held)
         return not self._turn.surely_held and await self.errand(self._turn.stopped) is not None
 
     def run(self, play: Coroutine[Any, Any, Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
@@ -77,6 +85,13 @@ class Bridge:
                 self._is_over = True
             played.cancel()
 
+    def _ask(self, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._sending:
+            self._last = future
+            self._errands.put((future, work))
+        return future
+
     def _serve(self, played: Future[Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
         while True:
             with suppress(queue.Empty):
@@ -85,5 +100,7 @@ class Bridge:
                 perform(*job)
                 self._done_at = time.monotonic()
                 continue
+            if self._turn.held:  # The commit is not coming soon after all: something blocks the loop.
+                self._ask(self._turn.save_held)
             if outcome := give_up():
                 return outcome

@@ -23,7 +23,7 @@ from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, 
 from turnkeeper_workers.engine.patience import patiently
 from turnkeeper_workers.engine.pulse import Pulse
 
-__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts", "is_stored"]
+__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts"]
 
 T = TypeVar("T")
 
@@ -48,12 +48,13 @@ class Sending:
 
 
 class Turn:
-    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread, except `save_soon`."""
+    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread, except as they say."""
 
     def __init__(self, run: Claim, lease: Lease, leases: Leases, database: Database, pulse: Pulse, worker: str) -> None:
         self.run = run
         self.lease = lease
         self.changes = Changes()
+        self.held: Changes | None = None
         self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
@@ -113,13 +114,26 @@ class Turn:
 
     def save_soon(self, changes: Changes) -> Sending | None:
         """Begin to store progress, from another thread while this one is idle. None means that `save` has to."""
-        if self._ahead and not is_stored(self._ahead.reply):
+        if self.held or (self._ahead and not is_stored(self._ahead.reply)):
             return None
         if (reply := turns.save_soon(self._database, self.run, self._writes + 1, changes)) is None:
             return None
         self._writes += 1
         self._ahead = Sending(reply, self._writes, changes)
         return self._ahead
+
+    def hold(self, changes: Changes) -> bool:
+        """Leave records and events for the commit, from another thread while this one is idle.
+
+        If any other write comes first, or the turn does not continue, they are saved by themselves ahead of it.
+        """
+        self.held = self.held or changes
+        return self.held is changes
+
+    def save_held(self) -> None:
+        held, self.held = self.held, None
+        if held:
+            self.save(held)
 
     def finish_saving(self, sending: Sending) -> None:
         """For a write that its reply does not show to be stored. Raises as `save` would."""
@@ -149,7 +163,10 @@ class Turn:
         run, changes = self.run, self.changes
         changes.events.extend(self._closing_events(outcome))
         changes.seconds = time.monotonic() - self._began
-        continues = isinstance(outcome, Continue)
+        if (continues := isinstance(outcome, Continue)) and self.held:
+            held, self.held = self.held, None
+            changes.events[:0] = held.events
+            changes.records |= {name: body for name, body in held.records.items() if name not in changes.drop}
 
         def write(number: int) -> bool:
             if continues and (sent := turns.advance_at_once(self._database, run, number, changes, publish)) is not None:
@@ -180,6 +197,7 @@ class Turn:
         return finished + ([("run.suspended", where)] if suspended else [])
 
     def _write(self, write: Callable[[int], T]) -> T:
+        self.save_held()
         self._settle()
         number = self._writes = self._writes + 1
         return self._owning(lambda: write(number))
