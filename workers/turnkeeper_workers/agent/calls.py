@@ -1,4 +1,4 @@
-"""Runs the calls of one turn: each at most once, within its time limit, and stored as it returns."""
+"""Runs the calls of one turn, each at most once and within its time limit, and stores their results."""
 
 from __future__ import annotations
 
