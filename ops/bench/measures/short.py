@@ -4,7 +4,7 @@ import contestants
 import load
 from measures import Plan, Trials, interleaved
 
-ROUNDS = 5
+ROUNDS = 9
 CONTESTANTS = ("turnkeeper", "dbos", "turnkeeper_hooked", "temporal", "langgraph", "plain")
 ON_REQUEST = ("dbos_queue", "langgraph_delta")
 
