@@ -130,3 +130,17 @@ def test_instructions_that_read_the_history_see_all_of_it(embedded_settings):
     durable(case, embedded_settings, remember=True)
 
     assert [instructions for _, instructions, _ in case.sent] == [f"{n} so far" for n in range(1, 12, 2)]
+
+
+def test_a_tool_class_that_prepares_itself_sees_the_whole_history(embedded_settings):
+    case, seen = Case([PING] * 5), []
+
+    class Watchful(Tool):
+        async def prepare_tool_def(self, ctx):
+            seen.append(len(ctx.messages))
+            return self.tool_def
+
+    case.build(tools=[Watchful(case.ping)])
+    durable(case, embedded_settings, remember=True)
+
+    assert seen == [1, 3, 5, 7, 9, 11]

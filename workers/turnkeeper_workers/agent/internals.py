@@ -22,6 +22,7 @@ from pydantic_ai import (
     ModelResponse,
     RunContext,
     RunUsage,
+    Tool,
     _agent_graph,
 )
 from pydantic_ai._compaction_requests import CompactionRequests
@@ -176,7 +177,7 @@ def shows_history_before_a_request(run: Run, ours: type) -> bool:
         )
         or any(not isinstance(each.instruction, str) for each in agent._instructions)
         or any(type(each) not in _OF_FUNCTIONS or each._instructions for each in toolsets)
-        or any(tool.prepare for each in toolsets for tool in each.tools.values())
+        or any(tool.prepare or type(tool) is not Tool for each in toolsets for tool in each.tools.values())
     )
 
 
