@@ -4,8 +4,9 @@ import asyncio
 from contextlib import contextmanager
 
 import pytest
-from pydantic_ai import RunContext
+from pydantic_ai import Agent, ModelResponse, RunContext, TextOutput, TextPart
 from pydantic_ai.capabilities import Hooks
+from pydantic_ai.models.function import FunctionModel
 
 from support.faults import around
 from support.scripted import call, script
@@ -86,3 +87,19 @@ def test_a_blocked_loop_does_not_keep_a_result_from_being_stored(client, make_st
         probe.open("go")
 
     assert (run.result(0), event_types(run).count("tool.finished")) == ("ok", 1)
+
+
+def test_a_result_is_stored_before_the_run_waits_for_work_in_flight(client, make_stepper, monkeypatch):
+    async def upload():
+        await asyncio.to_thread(until, lambda: "tool.finished" in event_types(run), "the result", timeout=10)
+
+    async def publish(ctx: RunContext[None], text: str) -> str:
+        ctx.in_flight.start(upload, kind="upload", name="upload", id="1")
+        return text
+
+    monkeypatch.setattr(bridge, "_LOOK_SECONDS", 60)
+    model = FunctionModel(lambda messages, info: ModelResponse([TextPart("Done")]), model_name="scripted")
+    run = client.start("agent", "Go")
+    make_stepper(Agent(model, name="agent", output_type=TextOutput(publish)), remember=True).run()
+
+    assert run.result(0) == "Done"

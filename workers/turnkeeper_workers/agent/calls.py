@@ -229,7 +229,10 @@ class Calls:
             await self._bridge.save(changes)
 
     def _is_last(self) -> bool:
-        return self.active == 1 and all("result" in self._journal.get(str(place)) for place, _ in self._parts.values())
+        """Whether the turn has nothing else to wait for."""
+        assert self.run
+        is_alone = self.active == 1 and not internals.has_work_in_flight(self.run)
+        return is_alone and all("result" in self._journal.get(str(place)) for place, _ in self._parts.values())
 
     async def _in_doubt(self, call: Call, ctx: RunContext[Any]) -> Ending | None:
         """Ask an operator about an unsafe call that has no result. None means that it may run once more."""
