@@ -103,3 +103,18 @@ def test_a_result_is_stored_before_the_run_waits_for_work_in_flight(client, make
     make_stepper(Agent(model, name="agent", output_type=TextOutput(publish)), remember=True).run()
 
     assert run.result(0) == "Done"
+
+
+@pytest.mark.parametrize("draining", [False, True])
+def test_an_answer_that_a_message_has_overtaken_is_an_interrupted_turn(client, make_stepper, draining):
+    def respond(messages, info):
+        run.send("One more thing")
+        if draining:
+            stepper.pulse.drain(60)
+        return ModelResponse([TextPart("Done")])
+
+    run = client.start("agent", "Go")
+    stepper = make_stepper(Agent(FunctionModel(respond, model_name="scripted"), name="agent"), remember=True)
+
+    assert (stepper.step(), run.refresh().status) == ("interrupted", "queued")
+    assert ("run.suspended" in event_types(run)) == draining

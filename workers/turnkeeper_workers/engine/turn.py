@@ -55,6 +55,8 @@ class Turn:
         self.lease = lease
         self.changes = Changes()
         self.held: Changes | None = None
+        self.overtaken = False
+        """Whether the commit found that something had arrived, and so ended the turn as interrupted."""
         self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
@@ -178,11 +180,14 @@ class Turn:
             with turns.writing(self._database, run, number) as locked:
                 if locked is None:
                     return False
-                overtaken = endings.is_overtaken(locked, run, outcome, changes)
-                turns.apply(
-                    locked, run, Changes(usage=changes.usage, seconds=changes.seconds) if overtaken else changes
-                )
-                endings.apply(locked, run, Interrupted() if overtaken else outcome)
+                self.overtaken = endings.is_overtaken(locked, run, outcome, changes)
+                if self.overtaken:
+                    events = self._closing_events(Interrupted())
+                    turns.apply(locked, run, Changes(usage=changes.usage, seconds=changes.seconds, events=events))
+                    endings.apply(locked, run, Interrupted())
+                    return False
+                turns.apply(locked, run, changes)
+                endings.apply(locked, run, outcome)
                 is_plain = (locked.status, locked.queue, locked.limited) == (Status.QUEUED, run.queue, False)
                 if sent := publish and continues and is_plain:
                     locked.set(published_at=locked.now)
