@@ -60,7 +60,7 @@ class Mixed(Case):
             turns += [*[PING] * seeded.randint(0, 3), EVENTS[name]]
         history = [*map(deepcopy, seeded.choice(HISTORIES))]
         super().__init__([*turns, PING, PING, PING], options={"message_history": history})
-        self.requests = []
+        self.requests, self.looks = [], []
         options = {name: value for each in OPTIONS.values() for name, value in each.items() if seeded.random() < 0.6}
         tools = [self.ping, self.refuse, self.look, self.image, self.note, self.install, self.forget]
         agent = self.build(tools=[*tools, Tool(self.hidden, defer_loading=True)], retries=9, **options)
@@ -71,7 +71,7 @@ class Mixed(Case):
         raise ModelRetry("Again")
 
     def look(self, ctx: RunContext) -> int:
-        self.effects.append(dumped(ctx.messages))
+        self.looks.append(dumped(ctx.messages))
         return len(ctx.messages)
 
     def image(self) -> ToolReturn:
@@ -120,7 +120,7 @@ def test_a_long_mixed_run_equals_a_plain_one(seed, embedded_settings, monkeypatc
 
     assert outcome["output"] == "done"
     assert durable(actual, embedded_settings, remember=bool(seed % 2)) == outcome
-    assert (actual.requests, actual.effects) == (expected.requests, expected.effects)
+    assert (actual.requests, actual.looks, actual.effects) == (expected.requests, expected.looks, expected.effects)
     assert skipped
 
 
