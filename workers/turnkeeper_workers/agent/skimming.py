@@ -53,8 +53,10 @@ class SkimmingNode(ModelRequestNode[Any, Any]):
 
     async def _prepare_request(self, ctx: Any, *, streaming: bool) -> tuple[ModelRequestContext, RunContext[Any]]:
         history = ctx.state.message_history
-        # The run's first message stays, since its place says which messages are new.
-        first = max(self._ordinary_from, ctx.deps.new_message_index + 1)
+        # The run's first message stays, since its place says which messages are new. A fork has yet to make its first.
+        places = range(ctx.deps.new_message_index, len(history))
+        own = next((place for place in places if history[place].run_id == ctx.state.run_id), len(history))
+        first = max(self._ordinary_from, own + 1)
         self._span = slice(first, max(first, len(history) - _LAST_EXCHANGE))
         with self._skipping(history):
             request_context, run_context = await super()._prepare_request(ctx, streaming=streaming)
