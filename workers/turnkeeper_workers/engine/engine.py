@@ -83,7 +83,7 @@ class Engine:
             self.broker.publish([self.route(successor)])
         elif not publish or turn.run.limited or isinstance(outcome, Continue):
             self.wake_dispatcher()
-        return name_of(Interrupted() if turn.overtaken else outcome) if outcome else "isolated"
+        return name_of(turn.outcome) if turn.outcome else "isolated"
 
     def finish_turn(self, run_id: str, epoch: int) -> None:
         """Do the turn that the parent process has claimed."""
@@ -135,7 +135,7 @@ class Engine:
 
     def _commit(self, turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
         successor = turn.commit(outcome, publish=publish)
-        outcome = Interrupted() if turn.overtaken else outcome
+        outcome = turn.outcome or outcome
         ending = name_of(outcome)
         self.tally.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
         if self.spans:

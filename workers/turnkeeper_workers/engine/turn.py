@@ -55,8 +55,8 @@ class Turn:
         self.lease = lease
         self.changes = Changes()
         self.held: Changes | None = None
-        self.overtaken = False
-        """Whether the commit found that something had arrived, and so ended the turn as interrupted."""
+        self.outcome: Outcome | None = None
+        """How the commit ended the turn. That is as interrupted, if something had arrived meanwhile."""
         self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
@@ -162,7 +162,7 @@ class Turn:
 
     def commit(self, outcome: Outcome, *, publish: bool) -> Ticket | None:
         """End the turn. With `publish`, returns the successor's ticket, which the caller has to send."""
-        run, changes = self.run, self.changes
+        run, changes, self.outcome = self.run, self.changes, outcome
         changes.events.extend(self._closing_events(outcome))
         changes.seconds = time.monotonic() - self._began
         if (continues := isinstance(outcome, Continue)) and self.held:
@@ -180,11 +180,12 @@ class Turn:
             with turns.writing(self._database, run, number) as locked:
                 if locked is None:
                     return False
-                self.overtaken = endings.is_overtaken(locked, run, outcome, changes)
-                if self.overtaken:
-                    events = self._closing_events(Interrupted())
+                overtaken = endings.is_overtaken(locked, run, outcome, changes)
+                self.outcome = Interrupted() if overtaken else outcome
+                if overtaken:
+                    events = self._closing_events(self.outcome)
                     turns.apply(locked, run, Changes(usage=changes.usage, seconds=changes.seconds, events=events))
-                    endings.apply(locked, run, Interrupted())
+                    endings.apply(locked, run, self.outcome)
                     return False
                 turns.apply(locked, run, changes)
                 endings.apply(locked, run, outcome)
