@@ -25,6 +25,7 @@ from pydantic_ai import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai._agent_graph import _first_run_id_index
 from pydantic_ai.capabilities import ToolSearch
 from pydantic_ai.models import ModelRequestContext
 
@@ -54,8 +55,8 @@ class SkimmingNode(ModelRequestNode[Any, Any]):
     async def _prepare_request(self, ctx: Any, *, streaming: bool) -> tuple[ModelRequestContext, RunContext[Any]]:
         history = ctx.state.message_history
         # The run's first message stays, since its place says which messages are new. A fork has yet to make its first.
-        places = range(ctx.deps.new_message_index, len(history))
-        own = next((place for place in places if history[place].run_id == ctx.state.run_id), len(history))
+        start = ctx.deps.new_message_index
+        own = start + _first_run_id_index(history[start:], ctx.state.run_id)
         first = max(self._ordinary_from, own + 1)
         self._span = slice(first, max(first, len(history) - _LAST_EXCHANGE))
         with self._skipping(history):
