@@ -18,7 +18,7 @@ from support.scripted import agent
 from support.servers import Postgres, Redis
 from support.yard import Yard, kill_commands
 from turnkeeper import Client, Settings
-from turnkeeper.store.database import Database
+from turnkeeper.store.db.database import Database
 from turnkeeper_workers.testing.stepper import Stepper
 
 gc.set_threshold(50_000)  # As a worker does.

@@ -18,7 +18,7 @@ from turnkeeper_workers.testing.stepper import Stepper
 
 import servers
 from scripted import agent
-from turnkeeper.store import tokens
+from turnkeeper.store.fleet import tokens
 
 _CALLS = 60
 # One run in a thousand has failed. One name and one tenant are found only among the oldest runs.

@@ -11,8 +11,8 @@ from typing import IO
 
 import psutil
 
-from turnkeeper_workers.command.presets import PRESETS
-from turnkeeper_workers.command.presets.protocol import Report, Task
+from turnkeeper_workers.coding.command.presets import PRESETS
+from turnkeeper_workers.coding.command.presets.protocol import Report, Task
 
 PATIENCE = 120
 

@@ -13,8 +13,8 @@ from real_agents.agent import PATIENCE, Agent
 from real_agents.homes import KEY, LOGINS, MODELS
 from real_agents.recording import record
 from real_agents.steps import CACHE_READ, CACHE_WRITE, OUTPUT, UNCACHED, Call, Hang, Refuse, Say, Shell, Write
-from turnkeeper_workers.command.presets import PRESETS
-from turnkeeper_workers.command.presets.protocol import Task
+from turnkeeper_workers.coding.command.presets import PRESETS
+from turnkeeper_workers.coding.command.presets.protocol import Task
 
 PROMPT = '--Add a greeting.\nSay "héllo" to $USER.'
 WORK = [

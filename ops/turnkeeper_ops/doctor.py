@@ -14,8 +14,10 @@ import sqlalchemy as sa
 
 from turnkeeper import Settings, StoreUnavailable, queues
 from turnkeeper.redaction import redact
-from turnkeeper.store import health, hooks, hosts, schema, workers
-from turnkeeper.store.database import Database
+from turnkeeper.store.coding import hosts
+from turnkeeper.store.db import health, schema
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import hooks, workers
 
 Level = Literal["ok", "warning", "problem"]
 _OLDEST_GIT = [2, 38]

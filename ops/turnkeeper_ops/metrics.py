@@ -14,8 +14,8 @@ from prometheus_client.utils import floatToGoString
 
 from turnkeeper import queues
 from turnkeeper.model import Status
-from turnkeeper.store import counters, workers
-from turnkeeper.store.database import Database
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import counters, workers
 
 _UNSERVED_BY_NAME = 50
 _OTHERS = "others"

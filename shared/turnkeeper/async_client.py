@@ -17,13 +17,13 @@ from turnkeeper.model import Event, Limit, RunInfo
 from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
-from turnkeeper.store.filters import Filter
+from turnkeeper.store.run.filters import Filter
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
-    from turnkeeper.store.sessions import AppSession
+    from turnkeeper.store.db.app_transactions import AppSession
 
 
 class AsyncClient:

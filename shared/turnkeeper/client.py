@@ -23,25 +23,13 @@ from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
 from turnkeeper.starts import parse_id
-from turnkeeper.store import (
-    budgets,
-    controls,
-    creation,
-    filters,
-    forks,
-    inspection,
-    jobs,
-    limits,
-    notifications,
-    pruning,
-    reports,
-    runs,
-    sessions,
-    trees,
-)
-from turnkeeper.store.database import Database
-from turnkeeper.store.filters import Filter
-from turnkeeper.store.transitions import LockedRun, locked
+from turnkeeper.store.coding import jobs, reports
+from turnkeeper.store.db import app_transactions, notifications
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import limits
+from turnkeeper.store.run import budgets, controls, creation, filters, forks, inspection, pruning, runs, trees
+from turnkeeper.store.run.filters import Filter
+from turnkeeper.store.run.transitions import LockedRun, locked
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
@@ -87,14 +75,14 @@ class Client:
         name: str,
         prompt: starts.Prompt = None,
         *,
-        session: sessions.AppSession | None = None,
+        session: app_transactions.AppSession | None = None,
         **options: Unpack[starts.StartOptions],
     ) -> Run:
         """Store a run of the named agent. With `session`, it exists only if that transaction commits."""
         new = starts.agent_run(name, prompt, **options)
         if session is not None:
             self._database.check_schema()
-            return self._handle(sessions.create_within(session, self._database, new))
+            return self._handle(app_transactions.create_within(session, self._database, new))
         with self._database.one_write() as connection:
             return self._handle(creation.create(connection, new))
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import Status
 from turnkeeper.starts import parse_id
-from turnkeeper.store import logs, runs
-from turnkeeper.store.database import Database
+from turnkeeper.store.coding import logs
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.run import runs
 
 POLL_SECONDS = 0.2
 

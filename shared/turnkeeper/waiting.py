@@ -9,8 +9,8 @@ from turnkeeper.encoding import typed
 from turnkeeper.errors import ResultTimeout, RunBlocked, RunCancelled, RunFailed, StoreUnavailable
 from turnkeeper.model import Event, RunInfo, Status
 from turnkeeper.starts import parse_id
-from turnkeeper.store import events, runs
-from turnkeeper.store.database import Database
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.run import events, runs
 
 LOOK_AGAIN_SECONDS = 5.0
 """How long a waiter trusts notifications alone. A pooler in transaction mode delivers none."""

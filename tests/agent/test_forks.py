@@ -5,7 +5,7 @@ import pytest
 from support.scripted import call, script
 from support.waiting import results
 from turnkeeper import InvalidInput
-from turnkeeper_workers.agent import internals
+from turnkeeper_workers.kinds.pydantic_ai import run_state
 
 LONG = "x" * 1000
 STEPS = script([call(LONG, "count")], [call("b", "count")], [call("c", "count")])
@@ -55,13 +55,13 @@ def test_a_turn_that_cannot_be_forked_says_why(client, stepper, turn, message):
 def test_a_long_fork_knows_which_messages_are_its_own(client, stepper, monkeypatch):
     original = client.start("scripted", script(*[[call(str(n))] for n in range(8)]))
     stepper.run()
-    places, capture = set(), internals.capture
+    places, capture = set(), run_state.capture
 
     def noting(run, node):
         places.add(len(run.all_messages()) - len(run.new_messages()))
         return capture(run, node)
 
-    monkeypatch.setattr(internals, "capture", noting)
+    monkeypatch.setattr(run_state, "capture", noting)
     fork = original.fork(5)
     stepper.run()
 

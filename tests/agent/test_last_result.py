@@ -12,8 +12,8 @@ from support.faults import around
 from support.scripted import call, script
 from support.stepping import agent_calling, around_saves, in_background
 from support.waiting import event_types, until
-from turnkeeper_workers.engine import bridge
 from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.steps import bridge
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_an_answer_that_a_message_has_overtaken_is_an_interrupted_turn(client, m
     def respond(messages, info):
         run.send("One more thing")
         if draining:
-            stepper.pulse.drain(60)
+            stepper.flags.drain(60)
         return ModelResponse([TextPart("Done")])
 
     run = client.start("agent", "Go")

@@ -29,11 +29,11 @@ from pydantic_ai.models.function import FunctionModel
 
 from support.stepping import agent_calling
 from support.waiting import until
-from turnkeeper.store import tables
+from turnkeeper.store.db import tables
 from turnkeeper_workers import AgentConfig
-from turnkeeper_workers.agent import kind, openings
-from turnkeeper_workers.agent.history import History
-from turnkeeper_workers.agent.turn import Memory
+from turnkeeper_workers.kinds.pydantic_ai import kind, openings
+from turnkeeper_workers.kinds.pydantic_ai.history import History
+from turnkeeper_workers.kinds.pydantic_ai.turn import Memory
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pydantic_ai.tool_manager import ToolManager
 
 from support.cases import CASES, from_calls, observing
 from support.comparing import durable, plain
-from turnkeeper.store import dispatch
+from turnkeeper.store.fleet import dispatch
 from turnkeeper_workers.engine.turn import Turn
 
 ALL = CASES | {f"CALLS {name}": from_calls(calls) for name, calls in CALLS.items()}

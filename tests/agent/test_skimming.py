@@ -23,7 +23,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from support.cases import EARLIER, PING, PNG, Case
 from support.comparing import dumped, durable, plain
-from turnkeeper_workers.agent.skimming import SkimmingNode
+from turnkeeper_workers.kinds.pydantic_ai.skimming import SkimmingNode
 
 EVENTS = {
     "a retry": [("refuse", {})],

@@ -9,7 +9,7 @@ from pydantic_ai.models.function import FunctionModel
 from support.scripted import agent, call, script
 from support.stepping import in_background, take_over
 from support.waiting import event_types, until
-from turnkeeper_workers.agent import streaming
+from turnkeeper_workers.steps import streaming
 
 
 def deltas(run):

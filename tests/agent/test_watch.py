@@ -16,7 +16,7 @@ from pydantic_ai import (
     UserPromptPart,
 )
 
-from turnkeeper_workers.agent.watch import Watch
+from turnkeeper_workers.kinds.pydantic_ai.watch import Watch
 
 
 def exchange():

@@ -32,7 +32,7 @@ from turnkeeper import (
     following,
     waiting,
 )
-from turnkeeper.store import logs
+from turnkeeper.store.coding import logs
 
 
 def test_the_same_key_gives_the_same_run_even_in_a_race(client):

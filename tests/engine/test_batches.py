@@ -14,15 +14,17 @@ from support.scripted import agent, call, script
 from support.stepping import agent_calling, in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
-from turnkeeper.store import batches, moves, prepared, records, turns
-from turnkeeper.store.claims import Ticket
-from turnkeeper.store.tables import runs
-from turnkeeper.store.transitions import locked
-from turnkeeper.store.turns import Changes
+from turnkeeper.store.db import prepared
+from turnkeeper.store.db.tables import runs
+from turnkeeper.store.run import records
+from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.turn import group_commit, moves, turns
+from turnkeeper.store.turn.claims import Ticket
+from turnkeeper.store.turn.turns import Changes
 from turnkeeper_workers import AgentConfig
-from turnkeeper_workers.agent.supervision import Supervision
-from turnkeeper_workers.engine import bridge
 from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.steps import bridge
+from turnkeeper_workers.steps.turn import Supervision
 
 
 @pytest.fixture
@@ -146,7 +148,7 @@ def test_a_batch_leaves_a_run_as_a_write_under_its_lock_does(client, stepper, mo
         yield event_types(run)
 
     batched = list(rows())
-    monkeypatch.setattr(batches, "_send", lambda *_: {})
+    monkeypatch.setattr(group_commit, "_send", lambda *_: {})
 
     assert (len(batched), batched) == (3, list(rows()))
 

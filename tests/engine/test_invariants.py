@@ -9,11 +9,12 @@ from support.scripted import call, script
 from support.stepping import around_saves, in_background, take_over
 from support.waiting import event_types, until
 from turnkeeper import StoreUnavailable
-from turnkeeper.store import dispatch, turns
-from turnkeeper.store.database import Database
-from turnkeeper.store.tables import records
-from turnkeeper.store.transitions import locked
-from turnkeeper_workers.engine.choosing import window
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.tables import records
+from turnkeeper.store.fleet import dispatch
+from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.turn import turns
+from turnkeeper_workers.engine.fairness import window
 from turnkeeper_workers.engine.outcomes import Block
 
 
@@ -136,7 +137,7 @@ def test_mail_that_arrives_as_a_run_parks_wakes_it(client, stepper):
 def test_a_draining_worker_claims_nothing_and_hands_its_ticket_back(client, stepper, make_stepper):
     run = client.start("scripted", script())
     stepper.dispatch()
-    stepper.pulse.drain(60)
+    stepper.flags.drain(60)
 
     assert (stepper.step(), run.refresh().status) == ("skipped", "queued")
     other = make_stepper()

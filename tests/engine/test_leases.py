@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from turnkeeper.store.database import Database
+from turnkeeper.store.db.database import Database
 from turnkeeper_workers.engine import lease as lease_module
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import LocksUnavailable, open_locks
-from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.shared_flags import SharedFlags
 
 TURN = ("run", 1)
 
@@ -17,7 +17,7 @@ TURN = ("run", 1)
 def make_leases(fleet_settings):
     settings = fleet_settings.model_copy(update={"lease_seconds": 100})
     with closing(Database(settings)) as database:
-        yield lambda **options: Leases(database, open_locks(settings), Pulse(), **options)
+        yield lambda **options: Leases(database, open_locks(settings), SharedFlags(), **options)
 
 
 def test_a_short_turn_takes_no_lock_and_longer_ones_take_theirs_in_one_round_trip(make_leases, redis, monkeypatch):

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 from support.scripted import call, model, script
 from support.stepping import around_saves, make_due
 from turnkeeper import WrongStatus
-from turnkeeper.store import dispatch
+from turnkeeper.store.fleet import dispatch
 
 NAMES = itertools.count()
 SHAPES = {

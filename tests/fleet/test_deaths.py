@@ -5,7 +5,7 @@ import pytest
 from support.scripted import call, script
 from support.waiting import event_types, until, until_status
 from turnkeeper import RunBlocked, RunFailed
-from turnkeeper.store.transitions import locked
+from turnkeeper.store.run.transitions import locked
 
 
 @pytest.mark.parametrize("app", [None, "support.created_app"])

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from support.scripted import call, script
 from support.stepping import make_due
 from support.waiting import results, until, until_status
-from turnkeeper.store.columns import now
-from turnkeeper.store.tables import hook_calls
-from turnkeeper.store.transitions import locked
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.tables import hook_calls
+from turnkeeper.store.run.transitions import locked
 
 
 def test_every_wait_survives_kill_9_of_all_workers_and_a_wiped_redis(fleet, redis, probe):

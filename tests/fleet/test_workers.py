@@ -12,8 +12,8 @@ from support.processes import free_port
 from support.scripted import agent, call, model, script
 from support.waiting import event_types, until
 from turnkeeper import RunNotFound, queues
-from turnkeeper.store.columns import now
-from turnkeeper.store.tables import workers
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.tables import workers
 from turnkeeper_workers import install
 
 WAYS = {

@@ -13,8 +13,8 @@ from support.repos import MERGE, agent, gate, note, notes, plan, processes_of
 from support.waiting import until
 from turnkeeper import WrongStatus, processes
 from turnkeeper.spool import Spool
-from turnkeeper_workers.command import tree
-from turnkeeper_workers.command.supervisor import log
+from turnkeeper_workers.coding.command import tree
+from turnkeeper_workers.coding.command.supervisor import log
 
 STUBBORN = f"trap '{note('INT')}' INT; trap '{note('TERM')}' TERM; {note('up')}; while :; do sleep 0.05; done"
 
@@ -42,7 +42,7 @@ def test_a_command_leads_its_own_group_is_recorded_first_and_holds_no_worker(yar
 
 
 def test_a_process_does_nothing_if_a_cancel_comes_before_its_identity_is_stored(yard, repo, monkeypatch):
-    from turnkeeper_workers.command import kind
+    from turnkeeper_workers.coding.command import kind
 
     started, spawn = yard.start(plan(repo, run(note("ran")))), kind.spawn
     monkeypatch.setattr(kind, "spawn", lambda *arguments: spawn(*arguments) or started.cancel())

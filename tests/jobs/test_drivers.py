@@ -7,7 +7,7 @@ from pydantic_ai.models.function import FunctionModel
 from support.repos import MERGE, Repo, agent, gate, note, notes, plan, saved, writer
 from support.waiting import results
 from turnkeeper import InvalidInput, WrongStatus
-from turnkeeper.store import reports
+from turnkeeper.store.coding import reports
 
 CHILD = {"version": 1, "jobs": {"part": {"stages": [agent("{input}"), MERGE]}}}
 

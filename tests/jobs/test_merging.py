@@ -4,7 +4,7 @@ import pytest
 
 from support.repos import MERGE, Repo, agent, gate, git, note, notes, plan, repair
 from turnkeeper import WrongStatus
-from turnkeeper_workers.git import landing
+from turnkeeper_workers.coding.git import landing
 
 
 def overtaken(yard, repo, probe, files, *stages, script="echo ours > README", **fields):

@@ -6,7 +6,7 @@ import pytest
 
 from support.repos import MERGE, agent, gate, git, note, notes, plan, repair, saved
 from turnkeeper import WrongStatus
-from turnkeeper.store import records
+from turnkeeper.store.run import records
 
 
 def test_an_agent_is_tested_repaired_and_merged(either_yard, repo, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from support.repos import MERGE, Repo, agent, gate, note, notes, plan, writer
-from turnkeeper.store.tables import results
+from turnkeeper.store.db.tables import results
 
 
 def sha256(text):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.repos import MERGE, agent, plan, saved
-from turnkeeper_workers.command import sandbox
+from turnkeeper_workers.coding.command import sandbox
 
 
 @pytest.fixture

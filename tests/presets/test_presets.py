@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from turnkeeper.model import Usage
-from turnkeeper_workers.command.presets import PRESETS
-from turnkeeper_workers.command.presets.protocol import Report, Task
+from turnkeeper_workers.coding.command.presets import PRESETS
+from turnkeeper_workers.coding.command.presets.protocol import Report, Task
 
 RECORDED = Path(__file__).parent / "recorded"
 THREE_REQUESTS = {"input_tokens": 450, "output_tokens": 60, "cache_read_tokens": 120, "cache_write_tokens": 30}

@@ -11,7 +11,7 @@ from support.stepping import in_background, make_due
 from support.waiting import until
 from turnkeeper import InvalidInput, times
 from turnkeeper.starts import new_id
-from turnkeeper.store.tables import runs
+from turnkeeper.store.db.tables import runs
 from turnkeeper_workers import AgentConfig
 
 OTHER = Agent("test", name="other")

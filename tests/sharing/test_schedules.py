@@ -7,7 +7,7 @@ from celery import Celery
 
 from turnkeeper import InvalidInput
 from turnkeeper.starts import agent_run
-from turnkeeper.store import schedules
+from turnkeeper.store.fleet import schedules
 from turnkeeper_workers import schedule
 from turnkeeper_workers.worker.schedules import Timetable
 

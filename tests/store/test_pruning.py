@@ -10,9 +10,10 @@ from support.scripted import call, script
 from support.servers import program
 from support.waiting import until
 from turnkeeper import InvalidInput, WrongStatus, starts
-from turnkeeper.store import pruning, tables, trees
-from turnkeeper.store.transitions import locked
-from turnkeeper_workers.relay import pruned
+from turnkeeper.store.db import tables
+from turnkeeper.store.run import pruning, trees
+from turnkeeper.store.run.transitions import locked
+from turnkeeper_workers.coding.relay import pruned
 
 
 def spin_off(client, parent):

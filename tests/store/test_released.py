@@ -10,7 +10,7 @@ import pytest
 from support.scripted import agent, call, script
 from support.stepping import around_saves, make_due, take_over
 from turnkeeper import Client, Settings
-from turnkeeper.store import schema
+from turnkeeper.store.db import schema
 from turnkeeper_workers.testing.stepper import Stepper
 
 RELEASED = Path(__file__).with_name("released")

@@ -8,10 +8,11 @@ from alembic.migration import MigrationContext
 from support.scripted import script
 from turnkeeper import Client, SchemaMismatch
 from turnkeeper.starts import new_id
-from turnkeeper.store import records, schema
-from turnkeeper.store.columns import now
-from turnkeeper.store.database import Database
-from turnkeeper.store.tables import metadata, runs
+from turnkeeper.store.db import schema
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.tables import metadata, runs
+from turnkeeper.store.run import records
 
 pytestmark = pytest.mark.fresh_database
 

@@ -6,9 +6,9 @@ from celery.worker.request import Request
 
 from support.faults import die_at
 from support.scripted import agent
-from turnkeeper.store import turns
-from turnkeeper_workers.engine.bridge import Bridge
+from turnkeeper.store.turn import turns
 from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.steps.bridge import Bridge
 from turnkeeper_workers.worker.broker import CeleryBroker
 
 __all__ = ["agent"]

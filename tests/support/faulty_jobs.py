@@ -4,13 +4,13 @@ import os
 
 from support.faults import die_at
 from support.scripted import agent
-from turnkeeper_workers.command import collecting
-from turnkeeper_workers.command import kind as commands
+from turnkeeper_workers.coding.command import collecting
+from turnkeeper_workers.coding.command import kind as commands
+from turnkeeper_workers.coding.git import checkout, landing
+from turnkeeper_workers.coding.git.workspace import Workspace
+from turnkeeper_workers.coding.job import repairing
+from turnkeeper_workers.coding.relay.relay import Relay
 from turnkeeper_workers.engine.fleet import Fleet
-from turnkeeper_workers.git import checkout, landing
-from turnkeeper_workers.git.workspace import Workspace
-from turnkeeper_workers.job import repairing
-from turnkeeper_workers.relay.relay import Relay
 
 __all__ = ["agent"]
 

@@ -10,7 +10,7 @@ from support.processes import BIN, ROOT, Process
 from support.waiting import until
 from support.warm_start import Fork, can_fork
 from turnkeeper import Client
-from turnkeeper.store import workers
+from turnkeeper.store.fleet import workers
 
 LEASE = 2
 FORKED = ("turnkeeper", "celery", "pytest")

@@ -8,11 +8,12 @@ from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from support.faults import around
-from turnkeeper.store import dispatch, turns
-from turnkeeper.store.columns import now
-from turnkeeper.store.tables import hook_calls, limits, runs
-from turnkeeper.store.transitions import locked
-from turnkeeper_workers.engine.bridge import Bridge
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.tables import hook_calls, limits, runs
+from turnkeeper.store.fleet import dispatch
+from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.turn import turns
+from turnkeeper_workers.steps.bridge import Bridge
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import psutil
 from support.repos import notes, processes_of, workspaces_of
 from support.waiting import until
 from turnkeeper import Client
-from turnkeeper.store import jobs
-from turnkeeper_workers.relay.relay import Relay
+from turnkeeper.store.coding import jobs
+from turnkeeper_workers.coding.relay.relay import Relay
 from turnkeeper_workers.testing.stepper import Stepper
 
 
@@ -25,7 +25,7 @@ class Yard:
         self._stop()
         self._repos |= set(urls)
         self.stepper = Stepper(self.agents, self.settings, repos=self._repos)
-        self.relay = Relay(self.stepper.offer.host, self.stepper.database)
+        self.relay = Relay(self.stepper.catalog.host, self.stepper.database)
 
     def start(self, plan, text="", **options):
         self.allow(*(repo["url"] for repo in plan["repos"].values()))

@@ -15,7 +15,7 @@ import turnkeeper_ops
 import turnkeeper_workers
 from support.processes import ROOT
 from turnkeeper.model import FURTHER_FIELDS
-from turnkeeper_ops.cli import commands, inside
+from turnkeeper_ops.cli import commands, spool_client
 
 PINNED = Path(__file__).with_name("surface.txt")
 PACKAGES = (turnkeeper, turnkeeper_workers, turnkeeper_ops)
@@ -83,7 +83,7 @@ def requests():
 
 
 def command_lines():
-    for label, app in (("command", commands.app), ("inner command", inside.app)):
+    for label, app in (("command", commands.app), ("inner command", spool_client.app)):
         for name, command in typer.main.get_command(app).commands.items():
             words = []
             for each in command.params:

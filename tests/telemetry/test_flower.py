@@ -90,7 +90,7 @@ def test_revoking_or_terminating_a_turn_strands_and_repeats_nothing(fleet, redis
 def test_task_events_lapse_when_nothing_asks_for_them(fleet, redis):
     source = fleet.folder / "impatient.py"
     source.write_text(
-        "from support.scripted import agent\nfrom turnkeeper_workers.worker import remote\nremote.LAPSE_SECONDS = 0.5\n"
+        "from support.scripted import agent\nfrom turnkeeper_workers.worker import remote_control\nremote_control.LAPSE_SECONDS = 0.5\n"
     )
     worker = fleet.start_worker("--log-level", "info", source=source)
 

@@ -15,10 +15,10 @@ from support.telemetry import scrape
 from support.waiting import until
 from turnkeeper import Client, Settings
 from turnkeeper.starts import new_id
-from turnkeeper.store import counters
-from turnkeeper.store.columns import now
-from turnkeeper.store.database import Database
-from turnkeeper.store.tables import runs
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.tables import runs
+from turnkeeper.store.fleet import counters
 from turnkeeper_ops import metrics
 from turnkeeper_workers.testing.stepper import Stepper
 
@@ -26,7 +26,7 @@ QUEUE = "turnkeeper.agent.scripted"
 
 
 def flushed(stepper):
-    stepper.engine.tally.flush_once(stepper.database)
+    stepper.engine.metrics.flush_once(stepper.database)
     return scrape(stepper.database)
 
 
@@ -99,12 +99,12 @@ def test_cost_and_time_add_up(embedded_settings):
 def test_no_label_names_a_run_a_worker_or_a_host(yard, repo):
     run = yard.start(plan(repo, agent("echo a > a"), MERGE))
     yard.finish(run)
-    yard.stepper.engine.tally.flush_once(yard.stepper.database)
+    yard.stepper.engine.metrics.flush_once(yard.stepper.database)
 
     text = metrics.render(yard.stepper.database)[0].decode()
 
     assert 'turnkeeper_turn_duration_seconds_count{queue="turnkeeper.path.' in text
-    assert not any(name in text for name in (run.id, yard.stepper.engine.worker, yard.stepper.offer.host.id))
+    assert not any(name in text for name in (run.id, yard.stepper.engine.worker, yard.stepper.catalog.host.id))
 
 
 def test_counts_outlast_an_outage_of_the_database(client, stepper):
@@ -112,7 +112,7 @@ def test_counts_outlast_an_outage_of_the_database(client, stepper):
     stepper.run()
     away = Database(Settings(database_url=f"postgresql://nobody@127.0.0.1:{free_port()}/none"))
 
-    stepper.engine.tally.flush_once(away)
+    stepper.engine.metrics.flush_once(away)
 
     assert flushed(stepper)["turns_total", "complete", QUEUE] == 1
     assert flushed(stepper)["turns_total", "complete", QUEUE] == 1

@@ -20,7 +20,7 @@ from support.waiting import until, until_status
 from turnkeeper import AsyncClient, Client
 from turnkeeper_workers.engine.spans import Spans
 from turnkeeper_workers.testing.stepper import Stepper
-from turnkeeper_workers.worker import exporting
+from turnkeeper_workers.worker import trace_export
 
 RUN = "turnkeeper.run.id"
 
@@ -150,22 +150,22 @@ def test_an_applications_own_choices_stand(apps_spans, monkeypatch):
     own, silent, undecided, covered = trace.get_tracer_provider(), Agent("test"), Agent("test"), Agent("test")
     silent.instrument = False
 
-    assert exporting.provider_for([silent, undecided]) is own
+    assert trace_export.provider_for([silent, undecided]) is own
     monkeypatch.setattr(Agent, "_instrument_default", False)
     Agent.instrument_all()
-    exporting.provider_for([covered])
+    trace_export.provider_for([covered])
 
     assert (silent.instrument, undecided.instrument.include_content, covered.instrument) == (False, False, None)
 
 
 def test_tracing_is_off_unless_asked_for_and_a_missing_exporter_is_named(monkeypatch, caplog):
     plain = Agent("test")
-    assert exporting.provider_for([plain]) is None
+    assert trace_export.provider_for([plain]) is None
 
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "pigeon")
-    exporting.warn_of_missing_exporters()
+    trace_export.warn_of_missing_exporters()
 
-    assert exporting.provider_for([plain]) is plain.instrument is None
+    assert trace_export.provider_for([plain]) is plain.instrument is None
     assert 'exporter "pigeon", which is not installed' in caplog.text
 
 

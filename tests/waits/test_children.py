@@ -13,11 +13,11 @@ from support.scripted import agent, call, model, script
 from support.stepping import agent_calling, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import Settings
-from turnkeeper.store import trees
-from turnkeeper.store.columns import now
-from turnkeeper.store.tables import runs
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.tables import runs
+from turnkeeper.store.run import trees
 from turnkeeper_workers import AgentConfig, run_child, sleep
-from turnkeeper_workers.agent import scope
+from turnkeeper_workers.steps import scope
 from turnkeeper_workers.testing.stepper import Stepper
 
 STUCK = script([call("stuck", "guarded")])

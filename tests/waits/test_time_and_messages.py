@@ -12,7 +12,7 @@ from support.scripted import call, model, script
 from support.stepping import agent_calling, around_saves, in_background, make_due
 from support.waiting import event_types, results, until
 from turnkeeper import InvalidInput, RunFailed, WrongStatus
-from turnkeeper.store.transitions import locked
+from turnkeeper.store.run.transitions import locked
 from turnkeeper_workers import receive, sleep
 from turnkeeper_workers.engine.turn import Turn
 

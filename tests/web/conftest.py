@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 
 from support.waiting import until
-from turnkeeper.store import tokens
+from turnkeeper.store.fleet import tokens
 from turnkeeper_ops import create_web_app
 from turnkeeper_ops.web import server
 

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from support.scripted import call, script
-from turnkeeper.store import tables
+from turnkeeper.store.db import tables
 from turnkeeper_ops.web import app
 
 SCOPES = {

@@ -13,7 +13,7 @@ from support.repos import SCRIPTED
 from support.scripted import call, script
 from support.stepping import in_background
 from support.waiting import results, until
-from turnkeeper.store import schema
+from turnkeeper.store.db import schema
 from turnkeeper_ops.web import following
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)

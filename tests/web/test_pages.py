@@ -7,8 +7,8 @@ from support.scripted import call, model, script
 from support.stepping import in_background, make_due, take_over
 from support.waiting import results, until
 from turnkeeper.plans.progress import JobProgress
-from turnkeeper.store import inspection
-from turnkeeper.store.reports import Report
+from turnkeeper.store.coding.reports import Report
+from turnkeeper.store.run import inspection
 from turnkeeper_ops.web.dashboard import diffs, graph, pages, tabs
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from turnkeeper.exports import on_demand
 
 if TYPE_CHECKING:
-    from turnkeeper_workers.agent.config import AgentConfig
-    from turnkeeper_workers.agent.context import UNSAFE_TO_REPEAT, ToolCall, current_call
-    from turnkeeper_workers.agent.waits import Child, ChildFailed, ChildResult, receive, run_child, sleep, start_child
+    from turnkeeper_workers.kinds.config import AgentConfig
+    from turnkeeper_workers.steps.context import UNSAFE_TO_REPEAT, ToolCall, current_call
+    from turnkeeper_workers.steps.waits import Child, ChildFailed, ChildResult, receive, run_child, sleep, start_child
     from turnkeeper_workers.testing.crashes import CrashTestFailed, crash_test
     from turnkeeper_workers.worker.app import create_app, install
     from turnkeeper_workers.worker.schedules import schedule
@@ -15,9 +15,9 @@ else:
     __getattr__ = on_demand(
         __name__,
         {
-            "agent.config": "AgentConfig",
-            "agent.context": "UNSAFE_TO_REPEAT ToolCall current_call",
-            "agent.waits": "Child ChildFailed ChildResult receive run_child sleep start_child",
+            "kinds.config": "AgentConfig",
+            "steps.context": "UNSAFE_TO_REPEAT ToolCall current_call",
+            "steps.waits": "Child ChildFailed ChildResult receive run_child sleep start_child",
             "testing.crashes": "CrashTestFailed crash_test",
             "worker.app": "create_app install",
             "worker.schedules": "schedule",

@@ -8,7 +8,7 @@ def remove_the_epoch_check():
     """A turn that was taken over is not told so, by its writes or by its lease."""
     from turnkeeper_workers.engine.lease import Leases
 
-    from turnkeeper.store import moves, turns
+    from turnkeeper.store.turn import moves, turns
 
     @contextmanager
     def owning(database, claim):
@@ -22,7 +22,7 @@ def remove_the_epoch_check():
 
 def remove_the_journal():
     """A resumed turn does not know which of its calls have started or finished."""
-    from turnkeeper_workers.agent.journal import Journal
+    from turnkeeper_workers.steps.journal import Journal
 
     put = Journal.put
 

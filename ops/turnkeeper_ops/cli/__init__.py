@@ -13,7 +13,7 @@ def main() -> None:
     from turnkeeper_ops.cli import output
 
     if os.environ.get(spool.VARIABLE):
-        from turnkeeper_ops.cli.inside import app
+        from turnkeeper_ops.cli.spool_client import app
     else:
         from turnkeeper_ops.cli.commands import app
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from turnkeeper_ops.cli import (
     answering,
+    api_tokens,
     controls,
     flower,
-    granting,
+    maintenance,
     options,
     planning,
     reading,
     reviewing,
     serving,
     starting,
-    upkeep,
     working,
 )
 
@@ -45,12 +45,12 @@ for command in (
     planning.drive,
     reviewing.review,
     serving.serve,
-    granting.token,
+    api_tokens.token,
     flower.flower,
-    upkeep.migrate,
-    upkeep.doctor,
-    upkeep.prune,
-    upkeep.erase,
+    maintenance.migrate,
+    maintenance.doctor,
+    maintenance.prune,
+    maintenance.erase,
 ):
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(planning.verdict)

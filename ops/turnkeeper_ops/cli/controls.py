@@ -8,7 +8,7 @@ import typer
 
 from turnkeeper import Client
 from turnkeeper.errors import InvalidInput
-from turnkeeper_ops.cli import options, output, standing_in
+from turnkeeper_ops.cli import options, output, temporary_worker
 
 _CLEAN_UP_SECONDS = 60
 
@@ -33,13 +33,13 @@ def cancel(
     client, wanted = Client(), _bulk_filter(context)
     if run_id is None:
         ended = client.cancel_all(**wanted)
-        for each in ended if standing_in.is_on_this_host(client, ended) else ():
-            standing_in.see_through(client, client.get(each), ended, _CLEAN_UP_SECONDS)
+        for each in ended if temporary_worker.is_on_this_host(client, ended) else ():
+            temporary_worker.see_through(client, client.get(each), ended, _CLEAN_UP_SECONDS)
         _list(ended, "Cancelled", as_json)
         return
     ended, run = client.cancel(run_id), client.get(run_id)
-    if standing_in.is_on_this_host(client, ended):
-        standing_in.see_through(client, run, ended, _CLEAN_UP_SECONDS)
+    if temporary_worker.is_on_this_host(client, ended):
+        temporary_worker.see_through(client, run, ended, _CLEAN_UP_SECONDS)
     if as_json:
         output.write_json(run.model_dump() | {"cancelled": ended})
     else:

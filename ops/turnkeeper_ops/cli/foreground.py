@@ -8,11 +8,12 @@ import time
 from contextlib import suppress
 
 from turnkeeper import Event, Run, Status, StoreUnavailable, queues
-from turnkeeper.store import jobs, workers
-from turnkeeper.store.filters import Only
-from turnkeeper.store.requests import BLOCKING
+from turnkeeper.store.coding import jobs
+from turnkeeper.store.fleet import workers
+from turnkeeper.store.run.filters import Only
+from turnkeeper.store.waits.requests import BLOCKING
 from turnkeeper_ops.cli import output
-from turnkeeper_ops.cli.asking import ask
+from turnkeeper_ops.cli.terminal_prompts import ask
 from turnkeeper_ops.cli.watching import JobWatcher
 from turnkeeper_workers.worker.running import working_in_background
 from turnkeeper_workers.worker.service import Service
@@ -122,5 +123,5 @@ class Foreground:
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if self._signals or not self._cancels_a_plan:
-            self._service.pulse.drain(0 if self._signals else self._service.settings.shutdown_seconds)
+            self._service.flags.drain(0 if self._signals else self._service.settings.shutdown_seconds)
         self._signals.append(number)

@@ -10,7 +10,7 @@ import typer
 from turnkeeper import Client, Status
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading, schema
-from turnkeeper_ops.cli import drawing, markdown, options, output, standing_in, vetting
+from turnkeeper_ops.cli import markdown, options, output, plan_graph, preflight, temporary_worker
 
 
 def check(
@@ -25,12 +25,12 @@ def check(
     if file is None:
         raise InvalidInput("Give a plan's file, or --schema.")
     read = reading.read(file)
-    vetting.refuse_unfit_repos(read, must_be_here=True)
-    notes = list(vetting.notes(read.plan))
+    preflight.refuse_unfit_repos(read, must_be_here=True)
+    notes = list(preflight.notes(read.plan))
     if as_json:
         output.write_json({"ok": True, "plan": schema.stored(read.plan), "notes": notes})
     else:
-        output.write("\n".join([*drawing.outline(read.plan), *(f"Note: {note}" for note in notes)]))
+        output.write("\n".join([*plan_graph.outline(read.plan), *(f"Note: {note}" for note in notes)]))
 
 
 def logs(
@@ -55,7 +55,7 @@ def merge(
     """Land a job by hand, as its workspace stands. Its remaining stages are skipped, but not the repository's test."""
     client = Client()
     job = client.merge(run_id, by=by)
-    standing_in.see_through(client, job, [job.id], timeout)
+    temporary_worker.see_through(client, job, [job.id], timeout)
     code = output.write_ending(job, as_json)
     if code == 0 and job.parent_id and (plan := client.get(job.parent_id)).status in (Status.FAILED, Status.CANCELLED):
         output.say(f"Its plan is still {plan.status}. To go on with that: turnkeeper retry {plan.id}")

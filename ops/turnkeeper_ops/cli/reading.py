@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from turnkeeper import Client, RunInfo, Status
-from turnkeeper.store import reports
-from turnkeeper_ops.cli import drawing, options, output
+from turnkeeper.store.coding import reports
+from turnkeeper_ops.cli import options, output, plan_graph
 
 
 def ls(
@@ -43,7 +43,7 @@ def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     facts = [*_facts(run), ("attached", ", ".join(f"{count} {status}" for status, count in attached.items()))]
     output.write_table([[label, str(value).replace("\n", "\n" + " " * 10)] for label, value in facts if value])
     if report:
-        output.write("\n".join(["", *drawing.graph(run, report)]))
+        output.write("\n".join(["", *plan_graph.graph(run, report)]))
 
 
 def wait(run_id: options.RunId, timeout: options.Timeout = None, as_json: options.AsJson = False) -> None:

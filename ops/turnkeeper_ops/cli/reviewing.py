@@ -9,7 +9,7 @@ import typer
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import bundled, reading, schema
 from turnkeeper.plans.findings import Finding, Review
-from turnkeeper_ops.cli import drawing, options, output, vetting, working
+from turnkeeper_ops.cli import options, output, plan_graph, preflight, working
 
 
 def review(
@@ -38,9 +38,9 @@ def review(
         bundled.review(repos, agent, command, fixes=iterations * fix, check=check, merge=merge, details=details)
     )
     file.where = lambda place: "review"
-    vetting.refuse_unfit_repos(file, must_be_here=True)
+    preflight.refuse_unfit_repos(file, must_be_here=True)
     if since:
-        vetting.refuse_an_unknown_commit(file.plan, since)
+        preflight.refuse_an_unknown_commit(file.plan, since)
     if dry_run:
         _write_plan(file.plan, as_json)
         return
@@ -56,7 +56,7 @@ def _write_plan(plan: schema.Plan, as_json: bool) -> None:
     if as_json:
         output.write_json({"plan": schema.stored(plan), "findings_schema": answer})
     else:
-        output.write("\n".join([*drawing.outline(plan), "A reviewer answers:", output.as_text(answer)]))
+        output.write("\n".join([*plan_graph.outline(plan), "A reviewer answers:", output.as_text(answer)]))
 
 
 def _write_reviews(report: dict[str, Any], as_json: bool) -> None:

@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from turnkeeper import InvalidInput, Settings, TurnkeeperError
-from turnkeeper.store import tokens
-from turnkeeper.store.tokens import Scope
+from turnkeeper.store.fleet import tokens
+from turnkeeper.store.fleet.tokens import Scope
 from turnkeeper_ops.cli import options, output
 
 _LINK_SECONDS = 24 * 3600

@@ -9,7 +9,7 @@ import typer
 from turnkeeper import Client, Run
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
-from turnkeeper_ops.cli import options, output, vetting
+from turnkeeper_ops.cli import options, output, preflight
 
 
 def start(
@@ -40,7 +40,7 @@ def start(
     if name.lower().endswith(reading.SUFFIXES):
         file = reading.read(name, attached=bool(parent))
         if not parent:
-            vetting.refuse_unfit_repos(file, must_be_here=False)
+            preflight.refuse_unfit_repos(file, must_be_here=False)
         _announce(Client()._start_plan(file, prompt or "", parent, given), as_json)
     elif parent:
         raise InvalidInput("--parent attaches a plan's jobs, so it needs a plan's file.")

@@ -16,11 +16,11 @@ from turnkeeper import Client, Run, Settings, Status
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.plans import reading, rules
 from turnkeeper.plans.reading import PlanFile
-from turnkeeper.store import jobs
-from turnkeeper_ops.cli import options, output, vetting
+from turnkeeper.store.coding import jobs
+from turnkeeper_ops.cli import options, output, preflight
 
 if TYPE_CHECKING:
-    from turnkeeper_workers.sources import Loaded
+    from turnkeeper_workers.worker.sources import Loaded
 
 _SOURCE_HELP = "file.py[:name], package.module[:name], a Pydantic AI agent spec in YAML, or a plan."
 
@@ -61,7 +61,7 @@ def worker(
     from turnkeeper_workers.worker import logs, running
 
     service = running.service_for(loaded, sources or [], settings, allow_repo or [])
-    names, repos = service.offer.names, [*service.offer.host.repos]
+    names, repos = service.catalog.names, [*service.catalog.host.repos]
     service.log_format = log_format.value if log_format else service.log_format
     if as_json:
         output.write_json({"agents": names, "database": str(service.database)} | ({"repos": repos} if repos else {}))
@@ -128,7 +128,7 @@ def work_on_a_plan(
         if file and not resume:
             if not (given.get("key") and client._has_key(given["key"], given.get("tenant"))):
                 file.refuse(rules.unknown_agents(file.plan, loaded.agents))
-                vetting.refuse_unfit_repos(file, must_be_here=True)
+                preflight.refuse_unfit_repos(file, must_be_here=True)
             started = client._start_plan(file, text, None, given)
         elif (started := client.get(resume or "")).kind != "plan":
             raise InvalidInput(f"Run {resume} is not a plan's. It is of the kind {started.kind}.")
@@ -182,8 +182,8 @@ def _attend(
 
 def _load(sources: list[str]) -> tuple[Loaded, Settings]:
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-    from turnkeeper_workers.sources import load
     from turnkeeper_workers.worker.app import services
+    from turnkeeper_workers.worker.sources import load
 
     loaded = load(sources)
     return loaded, services[loaded.apps[0]].settings if loaded.apps else Settings()

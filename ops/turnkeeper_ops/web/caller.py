@@ -13,9 +13,9 @@ from fastapi.security import HTTPBearer, SecurityScopes
 
 from turnkeeper import Client, RunInfo, RunNotFound, StoreUnavailable
 from turnkeeper.starts import parse_id
-from turnkeeper.store import filters, runs
-from turnkeeper.store.filters import Filter
-from turnkeeper.store.tokens import Scope, Token
+from turnkeeper.store.fleet.tokens import Scope, Token
+from turnkeeper.store.run import filters, runs
+from turnkeeper.store.run.filters import Filter
 from turnkeeper_ops.web.refusals import Refusal
 from turnkeeper_ops.web.service import Service
 

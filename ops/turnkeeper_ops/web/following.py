@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from turnkeeper import RunInfo, TurnkeeperError, following, waiting
 from turnkeeper.async_client import until_woken
-from turnkeeper.store import runs
+from turnkeeper.store.run import runs
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
 

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
 from turnkeeper import TurnkeeperError
-from turnkeeper.store import schema
+from turnkeeper.store.db import schema
 from turnkeeper_ops.web.api import guard
 from turnkeeper_ops.web.caller import FleetReader
 from turnkeeper_ops.web.refusals import Error, Refusal

@@ -14,18 +14,21 @@ from datetime import UTC, datetime
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.model import Limit, Status
-from turnkeeper.store import dispatch, grants, hooks, hosts, limits, notifications, workers
-from turnkeeper.store.claims import Ticket
-from turnkeeper.store.database import Database
-from turnkeeper.store.filters import Only
-from turnkeeper_workers.engine.absences import Absences
-from turnkeeper_workers.engine.allowance import Allowance
-from turnkeeper_workers.engine.choosing import Choice, choose, window
+from turnkeeper.store.coding import hosts
+from turnkeeper.store.db import notifications
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import dispatch, hooks, limits, workers
+from turnkeeper.store.run.filters import Only
+from turnkeeper.store.turn.claims import Ticket
+from turnkeeper.store.waits import grants
+from turnkeeper_workers.engine.db_retry import warn
 from turnkeeper_workers.engine.engine import Broker
+from turnkeeper_workers.engine.fairness import Choice, choose, window
+from turnkeeper_workers.engine.limiter import Limiter
 from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
-from turnkeeper_workers.engine.patience import warn
-from turnkeeper_workers.engine.pulse import Pulse
-from turnkeeper_workers.engine.tally import Tally
+from turnkeeper_workers.engine.metrics import TurnMetrics
+from turnkeeper_workers.engine.shared_flags import SharedFlags
+from turnkeeper_workers.engine.unserved_queues import UnservedQueues
 
 SCAN_SECONDS = 1.0
 MISSING_SECONDS = 2.0
@@ -43,19 +46,19 @@ class Dispatcher:
     database: Database
     locks: Locks
     broker: Broker
-    pulse: Pulse
+    flags: SharedFlags
     on_scan: Callable[[list[str]], None] = lambda queues: None
     """Told at each scan which of its queues hold tickets that are not being claimed."""
     only: Only | None = None
     hooks: Mapping[str, Mapping[str, str]] | None = None
     """For each queue, its hooks' tasks by occasion. None leaves hooks to other workers."""
     missing_seconds: float = MISSING_SECONDS
-    tally: Tally = field(default_factory=Tally)
+    metrics: TurnMetrics = field(default_factory=TurnMetrics)
     on_beat: Callable[[], None] = lambda: None
     """Called after each scan, whether or not it succeeded, once the worker has announced itself."""
 
     _slots: Counter[str] = field(default_factory=Counter)
-    _absences: Absences = field(default_factory=Absences)
+    _unserved: UnservedQueues = field(default_factory=UnservedQueues)
     _cursor: str = ""
     _announced_at: float = float("-inf")
     _woken: threading.Event = field(default_factory=threading.Event)
@@ -78,9 +81,9 @@ class Dispatcher:
     def scan_once(self) -> None:
         """Look for what no notification announces: deadlines, dead workers' turns and lost tickets."""
         self._announce()
-        if not self.pulse.draining:
+        if not self.flags.draining:
             dispatch.enforce_deadlines(self.database)
-            self._absences.note(self._slots)
+            self._unserved.note(self._slots)
             self._fail_orphans()
             self._give_up_on_hosts()
             self._take_over()
@@ -88,7 +91,7 @@ class Dispatcher:
 
     def dispatch_once(self) -> float:
         """Publish what is due. Returns how long there is surely nothing more to do, short of a wake-up."""
-        if self.pulse.draining:
+        if self.flags.draining:
             return SCAN_SECONDS
         with self.database.connect() as connection:
             outlook = dispatch.outlook(connection)
@@ -98,14 +101,14 @@ class Dispatcher:
         if self._has_repos:
             grants.grant_due(self.database, self.me.queues, self.only)
         is_outdated = next_timer == 0 or self._has_repos
-        is_contested = outlook.ready and (outlook.has_limits or self.only or not self.pulse.open_road)
+        is_contested = outlook.ready and (outlook.has_limits or self.only or not self.flags.no_backlog)
         ready = None if is_outdated or is_contested else outlook.ready
         lanes, paged = self._ready_lanes() if ready is None else (list(ready), False)
         lanes = [lane for lane in lanes if lane.queue in self.me.queues]
         in_force = self._limits() if outlook.has_limits else {}
         choice = self._publish(lanes, in_force, ready) if lanes or in_force else Choice()
-        self.pulse.open_road = not (paged or choice.crowded)
-        quiet = SCAN_SECONDS if self.pulse.open_road else _BACKLOG_SECONDS
+        self.flags.no_backlog = not (paged or choice.crowded)
+        quiet = SCAN_SECONDS if self.flags.no_backlog else _BACKLOG_SECONDS
         return min(quiet, choice.look_again, quiet if next_timer is None else next_timer)
 
     def _ready_lanes(self) -> tuple[list[dispatch.Lane], bool]:
@@ -128,29 +131,29 @@ class Dispatcher:
             for lane in lanes
         }
         # With no limit and no backlog, dispatchers need not take turns: at worst, they overfill a window once.
-        one_at_a_time = in_force or not self.pulse.open_road
+        one_at_a_time = in_force or not self.flags.no_backlog
         with self.database.transaction() if one_at_a_time else self.database.one_write() as connection:
-            now = dispatch.take_the_floor(connection) if one_at_a_time else datetime.now(UTC)
+            now = dispatch.lock_dispatching(connection) if one_at_a_time else datetime.now(UTC)
             loads = dispatch.load(connection)
-            allowance = Allowance(in_force, limits.paces(connection) if in_force else {}, loads, now)
+            limiter = Limiter(in_force, limits.paces(connection) if in_force else {}, loads, now)
             in_flight: Counter[str] = Counter()
             for load in loads:
                 in_flight[load.tenant] += load.runs
-                if not load.limited and allowance.applies(load.subjects):
+                if not load.limited and limiter.applies(load.subjects):
                     dispatch.mark_limited(connection, load.subjects)
 
             def heads(lane: dispatch.Lane, limit: int) -> list[str]:
                 return ready[lane][:limit] if ready else dispatch.heads(connection, lane, limit, self.only)
 
-            choice = choose(subjects, self._room(loads), in_flight, allowance, heads)
+            choice = choose(subjects, self._room(loads), in_flight, limiter, heads)
             tickets = [
                 ticket
                 for lane, run_ids in choice.runs.items()
                 for ticket in dispatch.mark_published(
-                    connection, run_ids, subjects[lane], allowance.applies(subjects[lane])
+                    connection, run_ids, subjects[lane], limiter.applies(subjects[lane])
                 )
             ]
-            for subject, next_at in sorted(allowance.new_paces.items()):
+            for subject, next_at in sorted(limiter.new_paces.items()):
                 limits.set_pace(connection, subject, next_at)
         self.broker.publish(tickets)
         return choice
@@ -175,7 +178,7 @@ class Dispatcher:
 
     def _announce(self) -> None:
         lifetime = max(self.database.settings.lease_seconds, 4 * SCAN_SECONDS)
-        me = self.me._replace(draining=self.pulse.draining)
+        me = self.me._replace(draining=self.flags.draining)
         if me != self.me or time.monotonic() - self._announced_at >= lifetime / 4:
             with self.database.transaction() as connection:
                 if self.hooks is not None and self._announced_at == float("-inf"):
@@ -190,7 +193,7 @@ class Dispatcher:
 
     def _fail_orphans(self) -> None:
         patience = self.database.settings.orphan_seconds
-        if (lately := self._absences.served_within(patience)) is not None:
+        if (lately := self._unserved.served_within(patience)) is not None:
             dispatch.fail_orphans(self.database, lately, patience, self.only)
 
     def _give_up_on_hosts(self) -> None:
@@ -198,7 +201,7 @@ class Dispatcher:
             return
         if self.only:
             grants.revoke_from_the_suspended(self.database, self.only, self.database.settings.lease_seconds)
-        if (lately := self._absences.served_within(self.database.settings.host_seconds)) is not None:
+        if (lately := self._unserved.served_within(self.database.settings.host_seconds)) is not None:
             with self.database.connect() as connection:
                 pinned = hosts.pinned_queues(connection)
             for queue in pinned:
@@ -210,7 +213,7 @@ class Dispatcher:
             suspects = dispatch.running(connection, older_than=self.locks.suspect_after)
         for run_id, epoch in self.locks.abandoned(suspects):
             if dispatch.take_over(self.database, run_id, epoch):
-                self.tally.count_takeover()
+                self.metrics.count_takeover()
                 message = "Run %s lost its worker, and goes on from its last stored call"
                 log.warning(message, run_id, extra={"run_id": run_id})
 
@@ -247,7 +250,7 @@ class Dispatcher:
                     if self._announced_at > float("-inf"):
                         self._attempt(self.on_beat)
                 quiet = self._attempt(self.dispatch_once)
-                if not self.pulse.open_road:
+                if not self.flags.no_backlog:
                     self._closed.wait(_REST_SECONDS)  # Lets the wake-ups of a backlog gather into one pass.
                 self._woken.wait(min(SCAN_SECONDS if quiet is None else quiet, scan_at - time.monotonic()))
         listener.close()

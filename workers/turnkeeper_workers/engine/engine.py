@@ -11,18 +11,19 @@ from typing import Protocol
 
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import RunError
-from turnkeeper.store import dispatch, turns
-from turnkeeper.store.claims import Claim, Ticket
-from turnkeeper.store.database import Database
-from turnkeeper.store.hooks import HookCall
-from turnkeeper.store.turns import Superseded
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import dispatch
+from turnkeeper.store.fleet.hooks import HookCall
+from turnkeeper.store.turn import turns
+from turnkeeper.store.turn.claims import Claim, Ticket
+from turnkeeper.store.turn.turns import Superseded
+from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
-from turnkeeper_workers.engine.outcomes import Continue, Fail, Interrupted, Outcome, Retry, name_of
-from turnkeeper_workers.engine.patience import patiently
-from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.metrics import TurnMetrics
+from turnkeeper_workers.engine.outcomes import Fail, Interrupted, NextTurn, Outcome, Retry, name_of
+from turnkeeper_workers.engine.shared_flags import SharedFlags
 from turnkeeper_workers.engine.spans import Spans
-from turnkeeper_workers.engine.tally import Tally
 from turnkeeper_workers.engine.turn import Kind, Turn
 
 log = logging.getLogger("turnkeeper")
@@ -50,12 +51,12 @@ class Engine:
     kinds: Mapping[str, Kind]
     database: Database
     leases: Leases
-    pulse: Pulse
+    flags: SharedFlags
     isolation: Isolation | None
     broker: Broker | None
     """None in a process whose messages no consumer would get."""
     wake_dispatcher: Callable[[], None]
-    tally: Tally = field(default_factory=Tally)
+    metrics: TurnMetrics = field(default_factory=TurnMetrics)
     route: Callable[[Ticket], Ticket] = lambda ticket: ticket
     """Says where a turn sends its own successor."""
     spans: Spans | None = None
@@ -71,7 +72,7 @@ class Engine:
                 is_suspect = turn.run.kind == "agent" and turn.run.deaths >= DEATHS_BEFORE_ISOLATION
                 alone = self.isolation if is_suspect else None
                 outcome = alone.step(turn) if alone else self._step(turn)
-                publish = self.broker is not None and self.pulse.open_road and not self.pulse.draining
+                publish = self.broker is not None and self.flags.no_backlog and not self.flags.draining
                 successor = self._commit(turn, outcome, publish) if outcome else None
         except Superseded:
             message = "Run %s was taken over or ended meanwhile, so this turn stored nothing more"
@@ -81,14 +82,16 @@ class Engine:
             return "abandoned"  # Only a shutdown gives up on the database.
         if successor and self.broker is not None:
             self.broker.publish([self.route(successor)])
-        elif not publish or turn.run.limited or isinstance(outcome, Continue):
+        elif not publish or turn.run.limited or isinstance(outcome, NextTurn):
             self.wake_dispatcher()
         return name_of(turn.outcome) if turn.outcome else "isolated"
 
     def finish_turn(self, run_id: str, epoch: int) -> None:
         """Do the turn that the parent process has claimed."""
         with self.leases.hold((run_id, epoch), locked_by_parent=True) as lease, suppress(Superseded):
-            run = patiently(lambda: turns.held(self.database, run_id, epoch, self.worker), lambda: self.pulse.overdue)
+            run = retry_in_outage(
+                lambda: turns.held(self.database, run_id, epoch, self.worker), lambda: self.flags.overdue
+            )
             if run and lease:
                 with self._turn(run, lease) as turn:
                     self._commit(turn, self._step(turn), publish=False)
@@ -100,7 +103,7 @@ class Engine:
 
     @contextmanager
     def _claim(self, ticket: Ticket) -> Iterator[Turn | None]:
-        if self.pulse.draining:
+        if self.flags.draining:
             with self.database.one_write() as connection:
                 dispatch.hand_back(connection, ticket)
             yield None
@@ -115,12 +118,12 @@ class Engine:
             return turns.claim(self.database, ticket, self.worker)
         except StoreUnavailable:
             # The claim may have been made, and only its reply lost.
-            return patiently(
+            return retry_in_outage(
                 lambda: (
                     turns.held(self.database, ticket.run_id, ticket.epoch + 1, self.worker)
                     or turns.claim(self.database, ticket, self.worker)
                 ),
-                give_up=lambda: self.pulse.draining,
+                give_up=lambda: self.flags.draining,
             )
 
     @contextmanager
@@ -129,7 +132,7 @@ class Engine:
         outer = current_run_id.set(run.id)
         try:
             with self.spans.turn(run) if self.spans else nullcontext():
-                yield Turn(run, lease, self.leases, self.database, self.pulse, self.worker)
+                yield Turn(run, lease, self.leases, self.database, self.flags, self.worker)
         finally:
             current_run_id.reset(outer)
 
@@ -137,7 +140,7 @@ class Engine:
         successor = turn.commit(outcome, publish=publish)
         outcome = turn.outcome or outcome
         ending = name_of(outcome)
-        self.tally.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
+        self.metrics.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
         if self.spans:
             self.spans.note_ending(ending, outcome.error.type if isinstance(outcome, Fail | Retry) else None)
         return successor

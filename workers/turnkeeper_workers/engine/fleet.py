@@ -9,8 +9,11 @@ import sqlalchemy as sa
 
 from turnkeeper import queues
 from turnkeeper.model import RunInfo
-from turnkeeper.store import budgets, controls, grants, inspection, logs, results, runs, workers
-from turnkeeper.store.holds import Want
+from turnkeeper.store.coding import check_cache, logs
+from turnkeeper.store.fleet import workers
+from turnkeeper.store.run import budgets, controls, inspection, runs
+from turnkeeper.store.waits import grants
+from turnkeeper.store.waits.holds import Want
 from turnkeeper_workers.engine.turn import Turn
 
 __all__ = ["Fleet", "Want", "ship_log"]
@@ -38,7 +41,7 @@ class Fleet:
         return self._turn.under_lock(lambda run: grants.ask(run, wants))
 
     def is_paused(self) -> bool:
-        """If so, end the turn with `Continue`."""
+        """If so, end the turn with `NextTurn`."""
         return self._turn.under_lock(controls.heed_pause)
 
     def may_launch(self, number: int) -> bool:
@@ -57,8 +60,8 @@ class Fleet:
     def tenant(self) -> str | None:
         return self._turn.consult(inspection.tenant, self._turn.run.id)
 
-    def cached(self, key: results.Key) -> tuple[str | None, str]:
-        return self._turn.consult(results.find, key)
+    def cached(self, key: check_cache.Key) -> tuple[str | None, str]:
+        return self._turn.consult(check_cache.find, key)
 
     def ship_log(self, path: Path) -> None:
         self._turn.under_lock(lambda run: ship_log(run.connection, run.id, path, None))

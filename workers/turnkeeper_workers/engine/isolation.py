@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from turnkeeper_workers.engine.outcomes import Block, Crashed, Interrupted, Outcome
-from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.shared_flags import SharedFlags
 from turnkeeper_workers.engine.turn import Turn
 
 DEATHS_BEFORE_ISOLATION = 2
@@ -27,8 +27,8 @@ _POLL_SECONDS = 0.2
 class Isolation:
     """`recipe` tells the subprocess how to load this worker's agents."""
 
-    def __init__(self, pulse: Pulse, recipe: Mapping[str, Any]) -> None:
-        self._pulse = pulse
+    def __init__(self, flags: SharedFlags, recipe: Mapping[str, Any]) -> None:
+        self._flags = flags
         self._recipe = recipe
         # Every turn of a worker that died twice comes here, and each subprocess is a whole interpreter.
         self._places = threading.Semaphore(_AT_ONCE)
@@ -41,7 +41,7 @@ class Isolation:
                 f"their whole machine down, as by using all its memory. To try again: turnkeeper resume {turn.run.id}"
             )
         while not self._places.acquire(timeout=_POLL_SECONDS):
-            if turn.lease.stopped or self._pulse.draining:
+            if turn.lease.stopped or self._flags.draining:
                 return Interrupted()
         try:
             status, report = self._spawn(turn)
@@ -50,7 +50,7 @@ class Isolation:
         if DONE in report:
             return None
         turn.catch_up()
-        if self._pulse.draining:
+        if self._flags.draining:
             return Interrupted()
         if LOADED not in report:
             return Block(
@@ -63,7 +63,7 @@ class Isolation:
     def _spawn(self, turn: Turn) -> tuple[int, bytes]:
         reader, writer = os.pipe()
         order = {**self._recipe, "run_id": turn.run.id, "epoch": turn.run.epoch, "name": turn.run.name, "fd": writer}
-        command = [sys.executable, "-m", "turnkeeper_workers.alone"]
+        command = [sys.executable, "-m", "turnkeeper_workers.worker.isolated_turn"]
         with os.fdopen(reader, "rb") as report:
             try:
                 child = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[writer], start_new_session=True)
@@ -81,9 +81,9 @@ class Isolation:
         while True:
             with suppress(subprocess.TimeoutExpired):
                 return child.wait(_POLL_SECONDS)
-            if self._pulse.overdue:
+            if self._flags.overdue:
                 child.kill()
-            elif self._pulse.draining and not told:
+            elif self._flags.draining and not told:
                 told = True
                 self._tell(child, "drain")
 

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.store import turns
-from turnkeeper.store.database import Database
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.turn import turns
+from turnkeeper_workers.engine.db_retry import warn
 from turnkeeper_workers.engine.locks import Kept, Locks, LocksUnavailable, TurnId
-from turnkeeper_workers.engine.patience import warn
-from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.shared_flags import SharedFlags
 
 _FIRST_LOCK_SECONDS = 0.25
 """Not a share of this worker's lease, since a dispatcher with a shorter one would come sooner."""
@@ -54,12 +54,12 @@ class Leases:
     Processes that share a worker's id `lock_first`, or a claim whose reply was lost could be taken for a sibling's.
     """
 
-    def __init__(self, database: Database, locks: Locks, pulse: Pulse, *, lock_first: bool = False) -> None:
+    def __init__(self, database: Database, locks: Locks, flags: SharedFlags, *, lock_first: bool = False) -> None:
         self._lock_first = lock_first or not locks.suspect_after
         self._is_cut_off = False
         self._database = database
         self._locks = locks
-        self._pulse = pulse
+        self._flags = flags
         self._seconds = database.settings.lease_seconds
         self._tick = min(0.5, self._seconds / 4)
         self._held: dict[TurnId, Lease] = {}
@@ -118,7 +118,7 @@ class Leases:
     def check_once(self) -> None:
         """Stop the turns that were taken over or cancelled, and all of them once a shutdown is overdue."""
         leases = [lease for lease in list(self._held.values()) if lease.claimed]
-        if self._pulse.overdue:
+        if self._flags.overdue:
             for lease in leases:
                 lease.stop(Stop.SHUTDOWN)
         if leases := [lease for lease in leases if time.monotonic() - lease.taken_at >= self._tick / 2]:

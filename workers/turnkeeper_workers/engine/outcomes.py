@@ -10,7 +10,7 @@ from turnkeeper.model import RunError
 
 
 @dataclass(frozen=True)
-class Continue:
+class NextTurn:
     """The step is done, and the next one is due."""
 
 
@@ -74,9 +74,12 @@ class Crashed:
     how: str
 
 
-Outcome = Continue | Retry | Wait | OverBudget | Block | Complete | Fail | CleanedUp | Interrupted | Crashed
+Outcome = NextTurn | Retry | Wait | OverBudget | Block | Complete | Fail | CleanedUp | Interrupted | Crashed
+
+
+_NAMES = {NextTurn: "continue", OverBudget: "over_budget", CleanedUp: "cleaned_up"}
 
 
 def name_of(outcome: Outcome) -> str:
     """As metrics, spans and Flower show it."""
-    return {OverBudget: "over_budget", CleanedUp: "cleaned_up"}.get(type(outcome)) or type(outcome).__name__.lower()
+    return _NAMES.get(type(outcome)) or type(outcome).__name__.lower()

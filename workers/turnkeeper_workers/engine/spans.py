@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from opentelemetry import trace
 
 from turnkeeper import tracing
-from turnkeeper.store.claims import Claim
+from turnkeeper.store.turn.claims import Claim
 
 
 class Spans:

@@ -9,21 +9,23 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from turnkeeper.model import Status
-from turnkeeper.store import acts, budgets, inbox, records, trees, turns
-from turnkeeper.store.batches import Reply, is_stored
-from turnkeeper.store.claims import Claim, Ticket
-from turnkeeper.store.database import Database
-from turnkeeper.store.hooks import OCCASIONS
-from turnkeeper.store.inbox import Mail
-from turnkeeper.store.transitions import LockedRun
-from turnkeeper.store.turns import Changes, Stopping, Superseded
-from turnkeeper_workers.engine import endings
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet.hooks import OCCASIONS
+from turnkeeper.store.run import budgets, records, trees
+from turnkeeper.store.run.transitions import LockedRun
+from turnkeeper.store.turn import actions, turns
+from turnkeeper.store.turn.claims import Claim, Ticket
+from turnkeeper.store.turn.group_commit import Reply, is_stored
+from turnkeeper.store.turn.turns import Changes, Stopping, Superseded
+from turnkeeper.store.waits import inbox
+from turnkeeper.store.waits.inbox import Mail
+from turnkeeper_workers.engine import commit
+from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.engine.lease import Lease, Leases, Stop
-from turnkeeper_workers.engine.outcomes import Complete, Continue, Interrupted, Outcome
-from turnkeeper_workers.engine.patience import patiently
-from turnkeeper_workers.engine.pulse import Pulse
+from turnkeeper_workers.engine.outcomes import Complete, Interrupted, NextTurn, Outcome
+from turnkeeper_workers.engine.shared_flags import SharedFlags
 
-__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "acts"]
+__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "actions"]
 
 T = TypeVar("T")
 
@@ -50,7 +52,9 @@ class Sending:
 class Turn:
     """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread, except as they say."""
 
-    def __init__(self, run: Claim, lease: Lease, leases: Leases, database: Database, pulse: Pulse, worker: str) -> None:
+    def __init__(
+        self, run: Claim, lease: Lease, leases: Leases, database: Database, flags: SharedFlags, worker: str
+    ) -> None:
         self.run = run
         self.lease = lease
         self.changes = Changes()
@@ -60,7 +64,7 @@ class Turn:
         self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
-        self._pulse = pulse
+        self._flags = flags
         self._worker = worker
         self._writes = run.writes
         self._children = run.children
@@ -68,7 +72,7 @@ class Turn:
         self._ahead: Sending | None = None
 
     def read(self, names: Collection[str]) -> dict[str, str]:
-        return self._patiently(lambda: records.read_at_once(self._database, self.run.id, names)) if names else {}
+        return self._retry_in_outage(lambda: records.read_at_once(self._database, self.run.id, names)) if names else {}
 
     def read_prefix(self, prefix: str) -> dict[str, str]:
         return self.consult(records.read_prefix, self.run.id, prefix)
@@ -108,7 +112,7 @@ class Turn:
             with self._database.connect() as connection:
                 return read(connection, *args)
 
-        return self._patiently(attempt)
+        return self._retry_in_outage(attempt)
 
     def save(self, changes: Changes) -> None:
         """Store progress now. Raises `Superseded` if the run was taken over."""
@@ -150,12 +154,12 @@ class Turn:
     def stopped(self) -> Stop | None:
         """Ask before an effect. Unless the turn is `surely_held`, this asks the database."""
         if not self.surely_held:
-            self._patiently(lambda: self._leases.check([self.lease]))
+            self._retry_in_outage(lambda: self._leases.check([self.lease]))
         return self.lease.stopped
 
     def catch_up(self) -> None:
         """Go on from the writes that a subprocess has made under this claim."""
-        run = self._patiently(lambda: turns.held(self._database, self.run.id, self.run.epoch, self._worker))
+        run = self._retry_in_outage(lambda: turns.held(self._database, self.run.id, self.run.epoch, self._worker))
         if run is None:
             raise Superseded
         self._writes = run.writes
@@ -165,7 +169,7 @@ class Turn:
         run, changes, self.outcome = self.run, self.changes, outcome
         changes.events.extend(self._closing_events(outcome))
         changes.seconds = time.monotonic() - self._began
-        if (continues := isinstance(outcome, Continue)) and self.held:
+        if (continues := isinstance(outcome, NextTurn)) and self.held:
             held, self.held = self.held, None
             changes.events[:0] = held.events
             changes.records |= {name: body for name, body in held.records.items() if name not in changes.drop}
@@ -180,15 +184,15 @@ class Turn:
             with turns.writing(self._database, run, number) as locked:
                 if locked is None:
                     return False
-                overtaken = endings.is_overtaken(locked, run, outcome, changes)
+                overtaken = commit.is_overtaken(locked, run, outcome, changes)
                 self.outcome = Interrupted() if overtaken else outcome
                 if overtaken:
                     events = self._closing_events(self.outcome)
                     turns.apply(locked, run, Changes(usage=changes.usage, seconds=changes.seconds, events=events))
-                    endings.apply(locked, run, self.outcome)
+                    commit.apply(locked, run, self.outcome)
                     return False
                 turns.apply(locked, run, changes)
-                endings.apply(locked, run, outcome)
+                commit.apply(locked, run, outcome)
                 is_plain = (locked.status, locked.queue, locked.limited) == (Status.QUEUED, run.queue, False)
                 if sent := publish and continues and is_plain:
                     locked.set(published_at=locked.now)
@@ -198,7 +202,7 @@ class Turn:
 
     def _closing_events(self, outcome: Outcome) -> list[tuple[str, dict[str, Any]]]:
         where = {"step": self.run.step, "worker": self._worker}
-        suspended = self._pulse.draining and isinstance(outcome, Continue | Interrupted)
+        suspended = self._flags.draining and isinstance(outcome, NextTurn | Interrupted)
         finished = [] if isinstance(outcome, Interrupted) else [("turn.finished", where)]
         return finished + ([("run.suspended", where)] if suspended else [])
 
@@ -219,10 +223,10 @@ class Turn:
 
     def _owning(self, action: Callable[[], T]) -> T:
         try:
-            return self._patiently(action)
+            return self._retry_in_outage(action)
         except (Superseded, Stopping) as error:
             self.lease.stop(Stop.LOST if isinstance(error, Superseded) else Stop.CANCELLED)
             raise
 
-    def _patiently(self, action: Callable[[], T]) -> T:
-        return patiently(action, give_up=lambda: self._pulse.overdue)
+    def _retry_in_outage(self, action: Callable[[], T]) -> T:
+        return retry_in_outage(action, give_up=lambda: self._flags.overdue)

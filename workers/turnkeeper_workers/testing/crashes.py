@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from turnkeeper.starts import Prompt, StartOptions
-from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
 from turnkeeper_workers.testing.replay import requests_of, without_ids
-from turnkeeper_workers.testing.trials import Crash, DurableRun, Ending, Subject, plain_run
+from turnkeeper_workers.testing.trials import Crash, DurableRun, Report, Subject, plain_run
 
 _TRIALS: list[tuple[Crash, str, str]] = [
     (
@@ -70,7 +70,7 @@ def crash_test(
         return kills
 
 
-def _compare(folder: Path, baseline: str, expected: Ending, trial: str, actual: Ending) -> str | None:
+def _compare(folder: Path, baseline: str, expected: Report, trial: str, actual: Report) -> str | None:
     """The earliest difference: in what a request showed the model, or else in how the run ended."""
     sent = requests_of(folder, trial)
     for key, before in requests_of(folder, baseline).items():

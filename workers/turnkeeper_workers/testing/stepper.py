@@ -10,17 +10,17 @@ from typing import Any
 from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.settings import Settings
-from turnkeeper.store import workers
-from turnkeeper.store.claims import Ticket
-from turnkeeper.store.database import Database
-from turnkeeper.store.hooks import HookCall
-from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import workers
+from turnkeeper.store.fleet.hooks import HookCall
+from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
-from turnkeeper_workers.engine.pulse import Pulse
-from turnkeeper_workers.worker.offer import Offer
+from turnkeeper_workers.engine.shared_flags import SharedFlags
+from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.worker.catalog import Catalog
 
 
 class Tickets(deque[Ticket]):
@@ -54,18 +54,18 @@ class Stepper:
         remember: bool = False,
         capabilities: Sequence[AbstractCapability[Any]] = (),
     ) -> None:
-        self.offer, locks = Offer(settings, by_name(agents), repos=repos), open_locks(settings)
-        subjects = {queue: self.offer.subjects(queue) for queue in self.offer.queues}
-        me = workers.Worker(f"stepper:{secrets.token_hex(3)}", self.offer.queues, slots, subjects)
-        hooks = self.offer.hooks_by_queue(me.queues)
-        self.database, self.pulse, self.tickets = Database(settings), Pulse(), Tickets()
-        self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.pulse, hooks=hooks, missing_seconds=0)
+        self.catalog, locks = Catalog(settings, by_name(agents), repos=repos), open_locks(settings)
+        subjects = {queue: self.catalog.subjects(queue) for queue in self.catalog.queues}
+        me = workers.Worker(f"stepper:{secrets.token_hex(3)}", self.catalog.queues, slots, subjects)
+        hooks = self.catalog.hooks_by_queue(me.queues)
+        self.database, self.flags, self.tickets = Database(settings), SharedFlags(), Tickets()
+        self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.flags, hooks=hooks, missing_seconds=0)
         self.engine = Engine(
             worker=me.id,
-            kinds=self.offer.kinds(remember=remember, capabilities=capabilities),
+            kinds=self.catalog.kinds(remember=remember, capabilities=capabilities),
             database=self.database,
-            leases=Leases(self.database, locks, self.pulse),
-            pulse=self.pulse,
+            leases=Leases(self.database, locks, self.flags),
+            flags=self.flags,
             isolation=None,
             broker=self.tickets,
             wake_dispatcher=lambda: None,

@@ -23,16 +23,17 @@ from turnkeeper.encoding import digest, dumps, plain, typed
 from turnkeeper.errors import InvalidInput, TurnkeeperError
 from turnkeeper.model import Request, RunError
 from turnkeeper.starts import Prompt, StartOptions, agent_run
-from turnkeeper.store import requests, turns
-from turnkeeper.store.claims import Claim
-from turnkeeper.store.transitions import locked
-from turnkeeper_workers.agent.config import AgentConfig
-from turnkeeper_workers.agent.deps import open_deps
+from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.turn import turns
+from turnkeeper.store.turn.claims import Claim
+from turnkeeper.store.waits import requests
+from turnkeeper_workers.kinds.config import AgentConfig
+from turnkeeper_workers.kinds.deps import open_deps
 from turnkeeper_workers.testing.replay import Replay, comparable
 from turnkeeper_workers.testing.stepper import Stepper
 
 Crash = Literal["never", "before", "after"]
-Ending = dict[str, Any]
+Report = dict[str, Any]
 
 
 @dataclass
@@ -73,7 +74,7 @@ def in_a_fork(work: Callable[[], object]) -> bool:
     return code != 0
 
 
-def plain_run(subject: Subject, trial: str) -> Ending | None:
+def plain_run(subject: Subject, trial: str) -> Report | None:
     """`agent.run()`, or None if the agent's tools need Turnkeeper."""
     config, options = subject.agents[subject.name], subject.options
     given = json.loads(agent_run(subject.name, subject.prompt, **options).records["input"])
@@ -82,7 +83,7 @@ def plain_run(subject: Subject, trial: str) -> Ending | None:
         supplied = {call.tool_call_id: subject.supplied(call.tool_name) for call in deferred.calls}
         return deferred.build_results(approve_all=True, calls=supplied)
 
-    async def run() -> Ending | None:
+    async def run() -> Report | None:
         try:
             async with AsyncExitStack() as stack:
                 result = await config.agent.run(
@@ -113,7 +114,7 @@ class DurableRun:
         self._subject, self._trial, self._fresh, self._crash = subject, trial, fresh, crash
         self._settings = Settings(database_url=None, redis_url=None, home=subject.folder / f"{trial}-home")
 
-    def play(self) -> Ending:
+    def play(self) -> Report:
         with Client(self._settings) as client:
             run = client.start(self._subject.name, self._subject.prompt, **self._subject.options)
             while not run.status.ended:

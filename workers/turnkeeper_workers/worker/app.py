@@ -14,10 +14,10 @@ from celery import Celery
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
 from turnkeeper.settings import Settings
-from turnkeeper_workers.agent.config import AgentConfig, AnyAgent, by_name
-from turnkeeper_workers.worker import lifecycle, local, tasks
+from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.worker import lifecycle, memory_transport, tasks
 from turnkeeper_workers.worker.broker import SOCKET_TIMEOUTS, START_QUEUE
-from turnkeeper_workers.worker.offer import Offer
+from turnkeeper_workers.worker.catalog import Catalog
 from turnkeeper_workers.worker.service import Service
 
 services: weakref.WeakKeyDictionary[Celery, Service] = weakref.WeakKeyDictionary()
@@ -51,12 +51,12 @@ def install(
     configs = {name: replace(each, hooks={**(hooks or {}), **each.hooks}) for name, each in by_name(agents).items()}
     if isinstance(plans, str) or isinstance(allow_repos, str):
         raise InvalidInput("`plans` and `allow_repos` are lists. Put the one item in brackets.")
-    offer = Offer(settings or Settings(), configs, [*map(reading.read, plans)], list(allow_repos), hooks or {})
-    return serve(app, offer, _importing_module()).app
+    catalog = Catalog(settings or Settings(), configs, [*map(reading.read, plans)], list(allow_repos), hooks or {})
+    return serve(app, catalog, _importing_module()).app
 
 
-def serve(app: Celery, offer: Offer, sources: list[str]) -> Service:
-    service = services[app] = Service(app, offer, sources)
+def serve(app: Celery, catalog: Catalog, sources: list[str]) -> Service:
+    service = services[app] = Service(app, catalog, sources)
     tasks.register(app, service)
     lifecycle.attach(app, service)
     return service
@@ -67,7 +67,7 @@ def new_app(settings: Settings, *, private: bool = False) -> Celery:
     url = None if private else settings.broker_url or settings.redis_url
     broker: dict[str, Any] = {
         "broker_url": "memory://localhost",
-        "broker_transport": local.TRANSPORT,
+        "broker_transport": memory_transport.TRANSPORT,
         "worker_enable_remote_control": False,
     }
     if url:

@@ -14,11 +14,11 @@ from celery.worker import state
 
 from turnkeeper.errors import InvalidInput, StoreUnavailable, TurnkeeperError
 from turnkeeper_workers.engine.locks import open_locks
-from turnkeeper_workers.worker import exporting, logs
+from turnkeeper_workers.worker import logs, trace_export
 from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
 from turnkeeper_workers.worker.heartbeat import Heartbeat
-from turnkeeper_workers.worker.reconnecting import Deafness, survive_redis_restarts
-from turnkeeper_workers.worker.remote import Audience
+from turnkeeper_workers.worker.reconnecting import StalledConsumer, survive_redis_restarts
+from turnkeeper_workers.worker.remote_control import TaskEvents
 from turnkeeper_workers.worker.service import Service
 from turnkeeper_workers.worker.stickiness import Stickiness
 
@@ -46,7 +46,7 @@ def attach(app: Celery, service: Service) -> None:
                 if service.log_format == "json":
                     logs.format_as_json()
                 _check(service)
-                exporting.warn_of_missing_exporters()
+                trace_export.warn_of_missing_exporters()
                 self.chores = _chores(service, worker)
                 if service.agents and Stickiness.suits(app, worker):
                     service.route = Stickiness(worker, service.id).route
@@ -56,11 +56,11 @@ def attach(app: Celery, service: Service) -> None:
         def start(self, worker: Any) -> None:
             if app.main == "turnkeeper":  # A host app's interpreter is not ours to tune.
                 _collect_garbage_less_often()
-            service.serve(self.queues, worker.concurrency, Deafness(worker).notice, self.beat)
+            service.serve(self.queues, worker.concurrency, StalledConsumer(worker).notice, self.beat)
             log.info(
                 "Turnkeeper worker %s runs: %s",
                 service.id,
-                ", ".join([*service.offer.names, *service.offer.host.repos]),
+                ", ".join([*service.catalog.names, *service.catalog.host.repos]),
             )
 
         def beat(self) -> None:
@@ -68,9 +68,9 @@ def attach(app: Celery, service: Service) -> None:
                 chore()
 
         def drain(self, how: str = "Warm", **_: Any) -> None:
-            if not service.pulse.draining:
+            if not service.flags.draining:
                 threading.Thread(target=self._hurry_if_cold, name="turnkeeper-drain", daemon=True).start()
-            service.pulse.drain(service.settings.shutdown_seconds if how == "Warm" else 0)
+            service.flags.drain(service.settings.shutdown_seconds if how == "Warm" else 0)
 
         def close(self, worker: Any) -> None:
             self.drain()  # A shutdown by remote control sends no signal.
@@ -79,7 +79,7 @@ def attach(app: Celery, service: Service) -> None:
             """A second Ctrl-C waits for the pool before it sends its signal."""
             while state.should_terminate is None:
                 time.sleep(0.2)
-            service.pulse.drain(0)
+            service.flags.drain(0)
 
     app.steps["worker"].add(Turnkeeper)
     signals.celeryd_init.connect(declare_queues, weak=False)
@@ -117,7 +117,7 @@ def _chores(service: Service, worker: Any) -> list[Callable[[], None]]:
     """What the main process does once a second."""
     chores = []
     if service.app.main == "turnkeeper":  # A host app's events are not ours to turn off.
-        chores.append(Audience(worker).lapse_if_gone)
+        chores.append(TaskEvents(worker).lapse_if_gone)
     if service.settings.heartbeat_file and not service.only:
         try:
             chores.append(Heartbeat(service.settings.heartbeat_file, worker).beat)

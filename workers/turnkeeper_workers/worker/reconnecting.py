@@ -48,7 +48,7 @@ class _Requests(weakref.WeakSet[Any]):
         return (request for reference in references if (request := reference()) is not None)
 
 
-class Deafness:
+class StalledConsumer:
     """Notices a consumer that has room and gets nothing, though its queues hold tickets, and reconnects it."""
 
     def __init__(self, worker: Any) -> None:

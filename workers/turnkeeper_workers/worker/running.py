@@ -14,11 +14,11 @@ from celery.worker import state
 
 from turnkeeper.plans.reading import is_plan
 from turnkeeper.settings import Settings
-from turnkeeper_workers.sources import Loaded
 from turnkeeper_workers.worker import lifecycle, logs
 from turnkeeper_workers.worker.app import new_app, serve, services
-from turnkeeper_workers.worker.offer import Offer
+from turnkeeper_workers.worker.catalog import Catalog
 from turnkeeper_workers.worker.service import Service
+from turnkeeper_workers.worker.sources import Loaded
 
 
 def service_for(
@@ -28,11 +28,11 @@ def service_for(
     own = [services[app] for app in loaded.apps if services[app].agents.keys() == loaded.agents.keys()]
     if own and not (private or repos or loaded.plans):
         return own[0]
-    theirs = [services[app].offer for app in loaded.apps]
+    theirs = [services[app].catalog for app in loaded.apps]
     plans = [*loaded.plans, *(file for each in theirs for file in each.plans)]
     allowed = [*repos, *(url for each in theirs for url in each.host.repos)]
-    offer = Offer(settings, loaded.agents, plans, allowed, theirs[0].hooks if theirs else {})
-    service = serve(new_app(settings, private=private), offer, [each for each in sources if not is_plan(each)])
+    catalog = Catalog(settings, loaded.agents, plans, allowed, theirs[0].hooks if theirs else {})
+    service = serve(new_app(settings, private=private), catalog, [each for each in sources if not is_plan(each)])
     service.discover = True
     return service
 
@@ -74,7 +74,7 @@ def working_in_background(service: Service) -> Iterator[threading.Thread]:
     try:
         yield thread
     finally:
-        service.pulse.drain(service.settings.shutdown_seconds)
+        service.flags.drain(service.settings.shutdown_seconds)
         state.should_stop = 0
         thread.join()
         state.should_stop = None

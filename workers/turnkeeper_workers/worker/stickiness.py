@@ -9,7 +9,7 @@ from celery.worker import state
 from kombu import Queue
 
 from turnkeeper import queues
-from turnkeeper.store.claims import Ticket
+from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.worker.broker import is_redis
 
 

@@ -20,11 +20,12 @@ from celery.exceptions import Reject
 
 from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.store import creation, hooks, schedules
-from turnkeeper.store.claims import Ticket
-from turnkeeper_workers.engine.patience import patiently
+from turnkeeper.store.fleet import hooks, schedules
+from turnkeeper.store.run import creation
+from turnkeeper.store.turn.claims import Ticket
+from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
-from turnkeeper_workers.worker.remote import TurnRequest
+from turnkeeper_workers.worker.remote_control import TurnRequest
 from turnkeeper_workers.worker.service import Service
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ def register(app: Celery, service: Service) -> None:
                 return write(connection)
 
         try:
-            return patiently(attempt, give_up=lambda: service.pulse.draining)
+            return retry_in_outage(attempt, give_up=lambda: service.flags.draining)
         except StoreUnavailable as error:
             raise Reject(error, requeue=True) from None
 

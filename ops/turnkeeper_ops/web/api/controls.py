@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 from turnkeeper import InvalidInput, RunInfo
-from turnkeeper.store.filters import Filter
+from turnkeeper.store.run.filters import Filter
 from turnkeeper_ops.web.api import guard, shapes
 from turnkeeper_ops.web.api.shapes import RunId
 from turnkeeper_ops.web.caller import Admin, Approver, Caller, Starter

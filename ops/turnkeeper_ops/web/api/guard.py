@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
 from turnkeeper import InvalidInput, tracing
-from turnkeeper.store import tokens
+from turnkeeper.store.fleet import tokens
 from turnkeeper_ops.web import bodies
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Error, Refusal

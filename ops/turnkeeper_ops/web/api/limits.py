@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Path
 
-from turnkeeper.store import overview
+from turnkeeper.store.fleet import overview
 from turnkeeper_ops.web.api import guard, shapes
 from turnkeeper_ops.web.caller import FleetAdmin, Reader
 

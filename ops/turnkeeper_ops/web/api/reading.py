@@ -7,8 +7,9 @@ from fastapi import Header, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from turnkeeper import InvalidInput, RunInfo, Status
-from turnkeeper.store import events, inspection, overview
-from turnkeeper.store.filters import Filter
+from turnkeeper.store.fleet import overview
+from turnkeeper.store.run import events, inspection
+from turnkeeper.store.run.filters import Filter
 from turnkeeper_ops.web import following
 from turnkeeper_ops.web.api import guard, shapes
 from turnkeeper_ops.web.api.shapes import LAST_SEQ, RunId

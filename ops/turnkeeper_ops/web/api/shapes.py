@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from turnkeeper import Event, RunInfo, Status
 from turnkeeper.model import Limit
-from turnkeeper.store.reports import Report
+from turnkeeper.store.coding.reports import Report
 
 LAST_SEQ = 2**31 - 1
 

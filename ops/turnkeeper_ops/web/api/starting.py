@@ -7,7 +7,7 @@ from turnkeeper import RunInfo
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.plans import reading
 from turnkeeper.plans.orders import PlanOptions
-from turnkeeper_ops.web.api import guard, shapes, vetting
+from turnkeeper_ops.web.api import guard, shapes, start_permissions
 from turnkeeper_ops.web.api.shapes import Key, RunId
 from turnkeeper_ops.web.caller import Caller, FleetAdmin, Starter
 
@@ -17,7 +17,7 @@ router = guard.router("Starting")
 @router.post("/runs", status_code=201)
 def start_run(caller: Starter, body: shapes.Start, key: Key = None) -> RunInfo:
     """Start a registered agent or plan by its name. It stays `queued`, and says so, while no worker has that name."""
-    vetting.vet(caller, body.given())
+    start_permissions.vet(caller, body.given())
     return caller.client.start(body.name, body.prompt, **_options(caller, body, key, "name", "prompt"))
 
 
@@ -39,14 +39,14 @@ def start_driver(caller: FleetAdmin, body: shapes.StartDriver, key: Key = None) 
 @router.post("/runs/{id}/follow-up", status_code=201)
 def follow_up_run(caller: Starter, id: RunId, body: shapes.FollowUp, key: Key = None) -> RunInfo:
     """Continue a completed run's conversation, as a new run."""
-    vetting.vet(caller, body.given())
+    start_permissions.vet(caller, body.given())
     return caller.client.follow_up(caller.visible(id), body.prompt, model=body.model, key=key)
 
 
 @router.post("/runs/{id}/fork", status_code=201)
 def fork_run(caller: Starter, id: RunId, body: shapes.Fork, key: Key = None) -> RunInfo:
     """Make a new run with this one's first turns."""
-    vetting.vet(caller, body.given())
+    start_permissions.vet(caller, body.given())
     return caller.client.fork(caller.visible(id), body.turn, body.prompt, model=body.model, key=key)
 
 

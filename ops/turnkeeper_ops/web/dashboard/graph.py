@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from turnkeeper.plans.progress import JobProgress
-from turnkeeper.store.reports import Report
+from turnkeeper.store.coding.reports import Report
 
 WIDTH, HEIGHT = 164, 54
 _ACROSS, _DOWN, _MARGIN = WIDTH + 44, HEIGHT + 14, 4

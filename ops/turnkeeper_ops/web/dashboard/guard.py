@@ -13,7 +13,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from turnkeeper import InvalidInput
-from turnkeeper.store import tokens
+from turnkeeper.store.fleet import tokens
 from turnkeeper_ops.web import bodies
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from turnkeeper.store import tokens
-from turnkeeper.store.tokens import Scope
+from turnkeeper.store.fleet import tokens
+from turnkeeper.store.fleet.tokens import Scope
 from turnkeeper_ops.web.dashboard import guard, rendering
 from turnkeeper_ops.web.service import prefix, service_of
 

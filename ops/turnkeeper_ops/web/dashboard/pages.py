@@ -9,7 +9,8 @@ from fastapi import Header, Query, Request, Response
 
 from turnkeeper import InvalidInput, RunInfo, Status, queues
 from turnkeeper.model import Request as Question
-from turnkeeper.store import inspection, overview, runs, workers
+from turnkeeper.store.fleet import overview, workers
+from turnkeeper.store.run import inspection, runs
 from turnkeeper_ops.web import following
 from turnkeeper_ops.web.api.reading import After, label_pairs
 from turnkeeper_ops.web.api.shapes import LAST_SEQ

@@ -8,7 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper import RunInfo
-from turnkeeper.store import inspection, reports
+from turnkeeper.store.coding import reports
+from turnkeeper.store.run import inspection
 from turnkeeper_ops.web.dashboard import diffs, graph, timeline
 
 OF_KIND = {

@@ -1,0 +1,1 @@
+"""What only commands, jobs and plans store."""

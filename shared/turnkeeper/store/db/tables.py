@@ -1,0 +1,347 @@
+"""The schema. Tables are prefixed and have metadata of their own, so they can share an application's database."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+from turnkeeper.store.db.columns import Id, Json, Moment, Name
+
+# Written as literals: a planner matches a partial index only against constants.
+READY = sa.text("status = 'queued' AND published_at IS NULL")
+IN_FLIGHT = sa.text("published_at IS NOT NULL")
+TIMED = sa.text("status = 'waiting' AND due_at IS NOT NULL")
+HAS_DEADLINE = sa.text("deadline_at IS NOT NULL")
+IS_CHILD = sa.text("parent_id IS NOT NULL")
+QUEUED_CHILD = sa.text("parent_id IS NOT NULL AND status = 'queued'")
+PINNED = sa.text("pinned AND ended_at IS NULL")
+LIVE = sa.text("ended_at IS NULL")
+ENDED = sa.text("ended_at IS NOT NULL")
+ENDED_ROOT = sa.text("ended_at IS NOT NULL AND parent_id IS NULL")
+PAST_JOB = sa.text("kind = 'job' AND status = 'completed'")
+
+
+class Table(SQLModel, registry=registry()):
+    __table__: ClassVar[sa.Table]
+
+
+def _column(type: Any, *, null: bool = False, default: str | None = None, key: bool = False) -> Any:
+    return Field(sa_column=sa.Column(type, nullable=null, server_default=default, primary_key=key))
+
+
+def _counter() -> Any:
+    return _column(sa.Integer, default="0")
+
+
+def _run_id() -> Any:
+    return Field(sa_column=sa.Column(Id, sa.ForeignKey("turnkeeper_runs.id", ondelete="CASCADE"), primary_key=True))
+
+
+def _partial_index(name: str, columns: list[str], where: sa.TextClause, unique: bool = False) -> sa.Index:
+    return sa.Index(f"turnkeeper_runs_{name}", *columns, unique=unique, postgresql_where=where, sqlite_where=where)
+
+
+class RunRow(Table, table=True):
+    __tablename__ = "turnkeeper_runs"
+    __table_args__ = (
+        sa.CheckConstraint(
+            "(status IN ('completed', 'failed', 'cancelled')) = (ended_at IS NOT NULL)", name="turnkeeper_runs_ended"
+        ),
+        sa.CheckConstraint(
+            "status = 'queued' OR (status = 'running') = (published_at IS NOT NULL)", name="turnkeeper_runs_published"
+        ),
+        sa.Index("turnkeeper_runs_created", "created_at", "id"),
+        _partial_index("key", ["tenant", "key"], sa.text("key IS NOT NULL"), unique=True),
+        _partial_index("ready", ["lane", "due_at"], READY),
+        _partial_index("in_flight", ["published_at"], IN_FLIGHT),
+        _partial_index("timed", ["due_at"], TIMED),
+        _partial_index("deadline", ["deadline_at"], HAS_DEADLINE),
+        _partial_index("children", ["parent_id"], IS_CHILD),
+        _partial_index("queued_children", ["due_at"], QUEUED_CHILD),
+        _partial_index("pinned", ["queue"], PINNED),
+        _partial_index("past_jobs", ["fingerprint", "ended_at"], PAST_JOB),
+        _partial_index("live", ["created_at", "id"], LIVE),
+        # Only ended runs are in these, so that a turn does not pay for them.
+        *(
+            _partial_index(f"ended_by_{name}", [name, "created_at", "id"], ENDED)
+            for name in ("status", "name", "tenant")
+        ),
+        _partial_index("ended_roots", ["ended_at"], ENDED_ROOT),
+    )
+
+    id: str = _column(Id, key=True)
+    kind: str = _column(sa.Text)
+    name: str = _column(sa.Text)
+    tenant: str = _column(sa.Text)
+    """Empty when there is none, since a unique index treats every NULL as distinct."""
+    key: str | None = _column(sa.Text, null=True)
+    fingerprint: str = _column(sa.Text)
+    labels: dict[str, str] = _column(Json, default="{}")
+    trace: str | None = _column(sa.Text, null=True)
+    """The W3C `traceparent` of its start."""
+
+    parent_id: str | None = _column(Id, null=True)
+    root_id: str | None = _column(Id, null=True)
+    """The top of a child's tree."""
+    depth: int = _counter()
+    children: int = _counter()
+    detached: bool = _column(sa.Boolean, default="0")
+    """Spun off: it goes on when its parent completes or fails."""
+    swept: bool = _column(sa.Boolean, default="0")
+    """Cancelled because an ancestor ended. Retrying that ancestor revives it."""
+
+    priority: int = _counter()
+    asked_subjects: list[str] = _column(Json, default="[]")
+    subjects: list[str] = _column(Json, default="[]")
+    """All that limits can name. The dispatcher adds what only a worker knows, such as the agent's own model."""
+    limited: bool = _column(sa.Boolean, default="0")
+    """A limit applies, so only a dispatcher may publish its turns."""
+    queue: str = _column(sa.Text)
+    lane: str = _column(Name)
+    """Runs of one lane are alike to the dispatcher, which takes turns between lanes."""
+    pinned: bool = _column(sa.Boolean, default="0")
+    """It has a process or a workspace on its queue's host, so a cancel is followed by a turn there."""
+    holding: bool = _column(sa.Boolean, default="0")
+    """It may have holds."""
+
+    status: str = _column(sa.Text)
+    reason: str | None = _column(Json, null=True)
+    waiting_for: list[dict[str, Any]] = _column(Json, default="[]")
+    due_at: datetime | None = _column(Moment, null=True)
+    published_at: datetime | None = _column(Moment, null=True)
+    """When the run's ticket was sent or claimed. Set only while the run is in flight."""
+    deadline_at: datetime | None = _column(Moment, null=True)
+    drafting: bool = _column(sa.Boolean, default="0")
+    """Text has been streamed for a response that is not stored yet."""
+    cancel_requested: bool = _column(sa.Boolean, default="0")
+    pause_requested: bool = _column(sa.Boolean, default="0")
+    watched: bool = _column(sa.Boolean, default="0")
+    """Someone has followed the events, so each write sends a notification."""
+
+    epoch: int = _counter()
+    worker: str | None = _column(sa.Text, null=True)
+    writes: int = _counter()
+    """Counts the turns' writes, so that one whose reply was lost can be sent again."""
+    step: int = _counter()
+    retries: int = _counter()
+    deaths: int = _counter()
+    """Workers that died during this step."""
+    crashes: int = _counter()
+    """Deaths of a subprocess in which this step ran alone."""
+    seq: int = _counter()
+    mail: int = _counter()
+
+    checkpoint: dict[str, Any] | None = _column(Json, null=True)
+    turns: int = _counter()
+    usage: dict[str, Any] = _column(Json, default="{}")
+    seconds: float = _column(sa.Float, default="0")
+    below: dict[str, float] = _column(Json, default="{}")
+    """The totals of all descendants."""
+    budget: dict[str, float] | None = _column(Json, null=True)
+    budgeted: bool = _column(sa.Boolean, default="0")
+    """It or an ancestor has a budget."""
+    reserved: int = _counter()
+    """The last turn that its budgets allowed."""
+    output: Any = _column(Json, null=True)
+    error: dict[str, Any] | None = _column(Json, null=True)
+
+    created_at: datetime = _column(Moment)
+    updated_at: datetime = _column(Moment)
+    ended_at: datetime | None = _column(Moment, null=True)
+
+
+class RecordRow(Table, table=True):
+    """A named JSON text that a run keeps: its input, a message, a tool's result."""
+
+    __tablename__ = "turnkeeper_records"
+
+    run_id: str = _run_id()
+    name: str = _column(Name, key=True)
+    body: str = _column(sa.Text)
+
+
+class EventRow(Table, table=True):
+    __tablename__ = "turnkeeper_events"
+
+    run_id: str = _run_id()
+    seq: int = _column(sa.Integer, key=True)
+    type: str = _column(sa.Text)
+    at: datetime = _column(Moment)
+    data: dict[str, Any] = _column(Json)
+
+
+class MailRow(Table, table=True):
+    """Something that reached a run from outside. It is kept after it has been read."""
+
+    __tablename__ = "turnkeeper_inbox"
+
+    run_id: str = _run_id()
+    number: int = _column(sa.Integer, key=True)
+    kind: str = _column(sa.Text)
+    data: dict[str, Any] = _column(Json)
+
+
+class WorkerRow(Table, table=True):
+    __tablename__ = "turnkeeper_workers"
+
+    id: str = _column(sa.Text, key=True)
+    queues: list[str] = _column(Json)
+    subjects: dict[str, list[str]] = _column(Json, default="{}")
+    """For each queue, its agent's model and groups."""
+    slots: int = _column(sa.Integer)
+    draining: bool = _column(sa.Boolean)
+    started_at: datetime = _column(Moment)
+    expires_at: datetime = _column(Moment)
+
+
+class LabelRow(Table, table=True):
+    """A copy of each run's labels that can be searched."""
+
+    __tablename__ = "turnkeeper_labels"
+    __table_args__ = (sa.Index("turnkeeper_labels_value", "name", "value"),)
+
+    run_id: str = _run_id()
+    name: str = _column(sa.Text, key=True)
+    value: str = _column(sa.Text)
+
+
+class LimitRow(Table, table=True):
+    __tablename__ = "turnkeeper_limits"
+
+    subject: str = _column(sa.Text, key=True)
+    concurrency: int | None = _column(sa.Integer, null=True)
+    rate: str | None = _column(sa.Text, null=True)
+    hours: str | None = _column(sa.Text, null=True)
+    cooldown_until: datetime | None = _column(Moment, null=True)
+    next_at: datetime | None = _column(Moment, null=True)
+    """When the rate allows the next turn."""
+
+
+class HookRow(Table, table=True):
+    """A task that the workers of a queue want to be called."""
+
+    __tablename__ = "turnkeeper_hooks"
+
+    queue: str = _column(sa.Text, key=True)
+    occasion: str = _column(sa.Text, key=True)
+    task: str = _column(sa.Text)
+
+
+class HookCallRow(Table, table=True):
+    """A call of a hook that has not yet succeeded."""
+
+    __tablename__ = "turnkeeper_hook_calls"
+    __table_args__ = (sa.Index("turnkeeper_hook_calls_due", "due_at"),)
+
+    run_id: str = _run_id()
+    seq: int = _column(sa.Integer, key=True)
+    occasion: str = _column(sa.Text, key=True)
+    status: str = _column(sa.Text)
+    queue: str = _column(sa.Text)
+    task: str = _column(sa.Text)
+    attempts: int = _counter()
+    due_at: datetime = _column(Moment)
+
+
+class ScheduleRow(Table, table=True):
+    __tablename__ = "turnkeeper_schedules"
+
+    name: str = _column(sa.Text, key=True)
+    tick: datetime | None = _column(Moment, null=True)
+    run_id: str | None = _column(Id, null=True)
+
+
+class HoldRow(Table, table=True):
+    __tablename__ = "turnkeeper_holds"
+    __table_args__ = (sa.Index("turnkeeper_holds_name", "name"),)
+
+    run_id: str = _run_id()
+    name: str = _column(Name, key=True)
+    granted: bool = _column(sa.Boolean)
+    capacity: int | None = _column(sa.Integer, null=True)
+    hours: str | None = _column(sa.Text, null=True)
+    rank: int = _column(sa.Integer)
+    """A run's pending requests are alternatives, in this order."""
+    since: datetime = _column(Moment)
+
+
+class LogRow(Table, table=True):
+    __tablename__ = "turnkeeper_logs"
+
+    run_id: str = _run_id()
+    start: int = _column(sa.Integer, key=True)
+    stop: int = _column(sa.Integer)
+    text: str = _column(Json)
+
+
+class ResultRow(Table, table=True):
+    """A check that has passed."""
+
+    __tablename__ = "turnkeeper_results"
+    __table_args__ = (sa.Index("turnkeeper_results_name", "name", "at"),)
+
+    id: str = _column(sa.Text, key=True)
+    name: str = _column(sa.Text)
+    body: str = _column(sa.Text)
+    checksum: str = _column(sa.Text)
+    at: datetime = _column(Moment)
+
+
+class TokenRow(Table, table=True):
+    """A token of the HTTP API. Only its hash is stored."""
+
+    __tablename__ = "turnkeeper_tokens"
+    __table_args__ = (sa.Index("turnkeeper_tokens_digest", "digest", unique=True),)
+
+    id: str = _column(sa.Text, key=True)
+    name: str = _column(sa.Text)
+    digest: str = _column(sa.Text)
+    scopes: list[str] = _column(Json)
+    tenant: str | None = _column(sa.Text, null=True)
+    issued_by: str | None = _column(sa.Text, null=True)
+    """For a browser's session: the token that it was opened with."""
+    created_at: datetime = _column(Moment)
+    expires_at: datetime | None = _column(Moment, null=True)
+
+
+class CounterRow(Table, table=True):
+    """A total over the whole fleet, so that a metric needs neither a scan of the runs nor a scrape of each worker."""
+
+    __tablename__ = "turnkeeper_counters"
+
+    name: str = _column(sa.Text, key=True)
+    labels: str = _column(sa.Text, key=True)
+    value: float = _column(sa.Float)
+
+
+class LeftoverRow(Table, table=True):
+    """What a deleted run has left on a host or on a remote."""
+
+    __tablename__ = "turnkeeper_leftovers"
+
+    queue: str = _column(sa.Text, key=True)
+    run_id: str = _column(Id, key=True)
+    url: str = _column(sa.Text)
+    remote: str = _column(sa.Text)
+    at: datetime = _column(Moment)
+
+
+metadata = Table.metadata
+runs = RunRow.__table__
+records = RecordRow.__table__
+events = EventRow.__table__
+inbox = MailRow.__table__
+workers = WorkerRow.__table__
+labels = LabelRow.__table__
+limits = LimitRow.__table__
+hooks = HookRow.__table__
+hook_calls = HookCallRow.__table__
+schedules = ScheduleRow.__table__
+holds = HoldRow.__table__
+logs = LogRow.__table__
+results = ResultRow.__table__
+tokens = TokenRow.__table__
+counters = CounterRow.__table__
+leftovers = LeftoverRow.__table__

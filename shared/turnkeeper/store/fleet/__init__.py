@@ -1,0 +1,1 @@
+"""What all workers share: dispatching, limits, schedules, hooks, counters and tokens."""

@@ -1,0 +1,235 @@
+"""What the dispatcher reads and writes. Each query uses a partial index, so idle and ended runs cost nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnkeeper.model import RunError, Status
+from turnkeeper.store.db import notifications
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.database import Database, is_postgresql
+from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, runs
+from turnkeeper.store.fleet import limits
+from turnkeeper.store.run import controls, trees
+from turnkeeper.store.run.filters import Only, within
+from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.turn.claims import Ticket
+
+_ADVISORY_LOCK = 0x7475726E6B_02
+_BATCH = 500
+_NOW = sa.select(now())
+_TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue)
+
+
+def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
+    """A dispatcher waits for no row: it would deadlock with a cancel, which locks a tree in another order."""
+    chosen = sa.select(runs.c.id).where(*conditions).correlate(None)
+    return runs.c.id.in_(chosen.with_for_update(key_share=True, skip_locked=True))
+
+
+def _stamp(condition: Any) -> sa.Executable:
+    return sa.update(runs).where(_unlocked(condition)).values(published_at=now()).returning(*_TICKET)
+
+
+_MARK_PUBLISHED = _stamp(runs.c.id.in_(sa.bindparam("run_ids", expanding=True)) & READY)
+_FEW = 8
+_OF_LANE = (runs.c.lane, runs.c.queue, runs.c.name, runs.c.tenant, runs.c.priority, runs.c.asked_subjects)
+_STATE = sa.select(
+    now().label("clock"), sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(), limits.ANY_IN_FORCE
+).subquery()
+# A literal limit, since PostgreSQL would plan a parameter's anew each time.
+_FIRST_READY = (
+    sa.select(runs.c.id, runs.c.due_at, *_OF_LANE)
+    .where(READY)
+    .order_by(runs.c.lane, runs.c.due_at)
+    .limit(sa.literal_column(str(_FEW + 1)))
+    .subquery()
+)
+_OUTLOOK = sa.select(_STATE, _FIRST_READY).outerjoin(_FIRST_READY, sa.true()).order_by(_FIRST_READY.c.due_at)
+
+# A skip scan: one probe of the index for each lane, however many runs the lane holds.
+_NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
+_LANES = sa.text(f"""
+WITH RECURSIVE lanes (lane) AS (
+    SELECT ({_NEXT_LANE.format(":after")})
+    UNION ALL
+    SELECT ({_NEXT_LANE.format("lanes.lane")}) FROM lanes WHERE lanes.lane IS NOT NULL
+)
+SELECT head.lane, head.queue, head.name, head.tenant, head.priority, head.asked_subjects
+FROM (SELECT lane FROM lanes WHERE lane IS NOT NULL LIMIT :limit) AS found
+JOIN turnkeeper_runs AS head
+ON head.id = (SELECT id FROM turnkeeper_runs WHERE {READY.text} AND lane = found.lane ORDER BY due_at LIMIT 1)
+ORDER BY head.lane
+""")
+_HEADS = (
+    sa.select(runs.c.id)
+    .where(READY, runs.c.lane == sa.bindparam("lane"))
+    .order_by(runs.c.due_at)
+    .limit(sa.bindparam("limit"))
+)
+_ALIKE = (runs.c.queue, runs.c.tenant, runs.c.status, runs.c.subjects, runs.c.limited)
+_LOAD = sa.select(*_ALIKE, sa.func.count()).where(IN_FLIGHT).group_by(*_ALIKE)
+
+
+class Lane(NamedTuple):
+    id: str
+    queue: str
+    name: str
+    tenant: str
+    priority: int
+    asked_subjects: tuple[str, ...]
+
+
+class Load(NamedTuple):
+    queue: str
+    tenant: str
+    status: str
+    subjects: list[str]
+    limited: bool
+    runs: int
+
+
+class Outlook(NamedTuple):
+    next_timer: float | None
+    """Seconds until a waiting run is due."""
+    has_limits: bool
+    ready: dict[Lane, list[str]] | None
+    """Each lane's ready runs, longest ready first. None if there are more than a few."""
+
+
+def outlook(connection: sa.Connection) -> Outlook:
+    """One statement that says which others a pass can do without."""
+    rows = connection.execute(_OUTLOOK).all()
+    ready: dict[Lane, list[str]] = {}
+    for row in rows if rows[0].id else ():
+        ready.setdefault(Lane._make((*row[-6:-1], tuple(row.asked_subjects))), []).append(row.id)
+    clock, due_at, has_limits = rows[0][:3]
+    next_timer = due_at and max((due_at - clock).total_seconds(), 0)
+    return Outlook(next_timer, bool(has_limits), ready if len(rows) <= _FEW else None)
+
+
+def lock_dispatching(connection: sa.Connection) -> datetime:
+    """Wait for the other dispatchers, so as to count what they have published. Returns the time."""
+    if is_postgresql(connection):
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
+    return connection.execute(_NOW).scalar_one()
+
+
+def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
+    """The lanes that have a run ready."""
+    rows = connection.execute(_LANES, {"after": after, "limit": limit})
+    return [Lane._make((*row[:-1], tuple(json.loads(row[-1])))) for row in rows]
+
+
+def heads(connection: sa.Connection, lane: Lane, limit: int, only: Only | None) -> list[str]:
+    """The lane's runs that have been ready for longest."""
+    return list(connection.scalars(_HEADS.where(within(only)) if only else _HEADS, {"lane": lane.id, "limit": limit}))
+
+
+def load(connection: sa.Connection) -> list[Load]:
+    """How many runs are in the broker or running."""
+    return [Load(*row) for row in connection.execute(_LOAD)]
+
+
+def mark_published(connection: sa.Connection, run_ids: list[str], subjects: list[str], limited: bool) -> list[Ticket]:
+    rows = connection.execute(_MARK_PUBLISHED, {"run_ids": run_ids, "subjects": subjects, "limited": limited})
+    tickets = map(Ticket._make, rows)
+    return sorted(tickets, key=lambda ticket: run_ids.index(ticket.run_id))
+
+
+def mark_limited(connection: sa.Connection, subjects: list[str]) -> None:
+    """Stop the runs in flight with these subjects from publishing their own successors: a limit has come into force."""
+    unlocked = _unlocked(IN_FLIGHT, runs.c.subjects == subjects, ~runs.c.limited)
+    connection.execute(sa.update(runs).where(unlocked).values(limited=True))
+
+
+def unclaimed(connection: sa.Connection, only: Only | None) -> list[tuple[Ticket, float]]:
+    """Tickets that were sent and not yet claimed, oldest first, with their ages in seconds."""
+    query = sa.select(*_TICKET, runs.c.published_at, now()).where(IN_FLIGHT, runs.c.status == Status.QUEUED)
+    rows = connection.execute(query.where(within(only)).order_by(runs.c.published_at))
+    return [(Ticket(*row[:-2]), (row[-1] - row[-2]).total_seconds()) for row in rows]
+
+
+def mark_replaced(connection: sa.Connection, run_ids: Collection[str], older_than: float) -> list[Ticket]:
+    stale = (runs.c.status == Status.QUEUED) & (runs.c.published_at <= now(-older_than))
+    return [Ticket(*row) for row in connection.execute(_stamp(runs.c.id.in_(run_ids) & stale))]
+
+
+def hand_back(connection: sa.Connection, ticket: Ticket) -> None:
+    """Return a ticket unused, so that another worker gets the run without waiting for it to be missed."""
+    unused = (runs.c.id == ticket.run_id) & (runs.c.epoch == ticket.epoch) & (runs.c.status == Status.QUEUED)
+    connection.execute(sa.update(runs).where(unused).values(published_at=None))
+    notifications.notify(connection, notifications.WORK)
+
+
+def running(connection: sa.Connection, older_than: float) -> list[tuple[str, int]]:
+    """The id and epoch of each turn that was claimed at least this long ago."""
+    query = sa.select(runs.c.id, runs.c.epoch).where(IN_FLIGHT, runs.c.status == Status.RUNNING)
+    return [(row.id, row.epoch) for row in connection.execute(query.where(runs.c.published_at <= now(-older_than)))]
+
+
+def take_over(database: Database, run_id: str, epoch: int) -> bool:
+    """Queue a run again whose turn has lost its lease."""
+    with database.transaction() as connection, locked(connection, run_id) as run:
+        if run.epoch != epoch or run.status != Status.RUNNING:
+            return False
+        run.void_draft()
+        run.fence()
+        run.set(deaths=run.deaths + 1)
+        run.emit("run.recovered", step=run.step, worker=run.worker)
+        if run.cancel_requested:
+            trees.settle(run)
+        else:
+            run.enqueue()
+        return True
+
+
+def wake_due(database: Database) -> None:
+    """Queue the waiting runs whose time has come."""
+    query = sa.select(runs.c.id).where(TIMED, runs.c.due_at <= now()).order_by(runs.c.due_at).limit(_BATCH)
+    with database.connect() as connection:
+        due = connection.scalars(query).all()
+    for run_id in due:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            controls.wake_if_due(run)
+
+
+def enforce_deadlines(database: Database) -> None:
+    with database.connect() as connection:
+        late = connection.scalars(
+            sa.select(runs.c.id).where(HAS_DEADLINE, runs.c.deadline_at <= now()).limit(_BATCH)
+        ).all()
+    for run_id in late:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            if run.deadline_at:
+                message = (
+                    f"Its deadline passed at {run.deadline_at:%F %T} UTC. `turnkeeper retry` lets it go on without one."
+                )
+                trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
+
+
+def fail_orphans(database: Database, served: Collection[str], older_than: float, only: Only | None) -> None:
+    """A parent that has a worker must not wait for ever on a child that has none."""
+    parents = runs.alias()
+    parent_is_served = sa.exists().where(parents.c.id == runs.c.parent_id, parents.c.queue.in_(served))
+    stranded = (
+        QUEUED_CHILD,
+        runs.c.kind == "agent",
+        runs.c.due_at <= now(-older_than),
+        runs.c.queue.not_in(served),
+        parent_is_served,
+        within(only),
+    )
+    with database.connect() as connection:
+        orphans = connection.scalars(sa.select(runs.c.id).where(*stranded).limit(_BATCH)).all()
+    for run_id in orphans:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            if run.status == Status.QUEUED:
+                message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
+                run.fence()
+                trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())

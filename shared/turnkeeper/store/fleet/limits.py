@@ -1,0 +1,91 @@
+"""Fleet-wide limits and cooldowns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnkeeper import queues, times
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import Limit
+from turnkeeper.starts import check_label
+from turnkeeper.store.db import notifications
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.tables import limits
+
+SUBJECTS = ("agent", "tenant", "model", "provider", "group")
+EACH_TENANT = "tenant:*"
+
+_RULES = (limits.c.concurrency, limits.c.rate, limits.c.hours)
+_HAS_RULE = sa.or_(*(rule.is_not(None) for rule in _RULES))
+_COOLING = limits.c.cooldown_until > now()
+ANY_IN_FORCE = sa.exists().where(_HAS_RULE | _COOLING)
+_IN_FORCE = (
+    sa.select(limits.c.subject, *_RULES, sa.case((_COOLING, limits.c.cooldown_until)).label("cooldown_until"))
+    .where(_HAS_RULE | _COOLING)
+    .order_by(limits.c.subject)
+)
+
+
+def subjects_of(queue: str, tenant: str | None, asked: list[str], defaults: Iterable[str]) -> list[str]:
+    """All that a limit can name about a run. A model that its start names replaces the agent's own."""
+    has_model = any(subject.startswith("model:") for subject in asked)
+    kept = (subject for subject in defaults if subject.startswith("group:") or not has_model)
+    named = {"agent": queues.agent_of(queue), "tenant": tenant}
+    return sorted({*(f"{kind}:{name}" for kind, name in named.items() if name), *asked, *kept})
+
+
+def applying(in_force: Mapping[str, Limit], subjects: Iterable[str]) -> dict[str, Limit]:
+    """The limit on each subject that has one. `tenant:*` holds for each tenant that has none of its own."""
+    found = {
+        each: in_force.get(each) or (each.startswith("tenant:") and in_force.get(EACH_TENANT)) for each in subjects
+    }
+    return {subject: limit for subject, limit in found.items() if limit}
+
+
+def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: str | None, hours: str | None) -> None:
+    """Replace the subject's limit, which also ends its cooldown."""
+    kind, _, name = str(check_label("A limit's subject", subject)).partition(":")
+    if kind not in SUBJECTS or not name:
+        raise InvalidInput(
+            f"A limit's subject is one of {', '.join(f'{each}:NAME' for each in SUBJECTS)}, not {subject!r}."
+        )
+    if concurrency is not None and (type(concurrency) is not int or not 0 <= concurrency < 2**31):
+        raise InvalidInput(f"concurrency must be a whole number of at least 0, not {concurrency!r:.80}.")
+    if rate is not None:
+        times.interval(rate)
+    if hours is not None:
+        times.Hours.parse(hours)
+    _upsert(connection, subject, concurrency=concurrency, rate=rate, hours=hours, cooldown_until=None, next_at=None)
+    notifications.notify(connection, notifications.WORK)
+
+
+def cool_down(connection: sa.Connection, subject: str, until: datetime) -> None:
+    statement = insert(connection, limits).values(subject=subject, cooldown_until=until)
+    longer = limits.c.cooldown_until.is_(None) | (limits.c.cooldown_until < statement.excluded.cooldown_until)
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=["subject"], set_={"cooldown_until": until}, where=longer)
+    )
+
+
+def in_force(connection: sa.Connection) -> dict[str, Limit]:
+    return {row["subject"]: Limit(**row) for row in connection.execute(_IN_FORCE).mappings()}
+
+
+def paces(connection: sa.Connection) -> dict[str, datetime]:
+    """When each rate that is used up allows its next turn."""
+    query = sa.select(limits.c.subject, limits.c.next_at).where(limits.c.next_at > now(-1))
+    return {row.subject: row.next_at for row in connection.execute(query)}
+
+
+def set_pace(connection: sa.Connection, subject: str, next_at: datetime) -> None:
+    _upsert(connection, subject, next_at=next_at)
+
+
+def _upsert(connection: sa.Connection, subject: str, **values: Any) -> None:
+    statement = insert(connection, limits).values(subject=subject, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["subject"], set_=values))

@@ -1,0 +1,36 @@
+"""Each run's ordered log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnkeeper.model import Event
+from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.tables import events
+
+NewEvent = tuple[str, dict[str, Any]]
+
+_APPEND = sa.insert(events).values(at=now())
+_READ = (
+    sa.select(events)
+    .where(events.c.run_id == sa.bindparam("run_id"), events.c.seq > sa.bindparam("after"))
+    .order_by(events.c.seq)
+    .limit(sa.bindparam("limit"))
+)
+
+
+def append(connection: sa.Connection, run_id: str, last_seq: int, new: Sequence[NewEvent]) -> None:
+    """The caller holds the run's row lock, so events become visible in the order of their `seq`."""
+    if new:
+        numbered = enumerate(new, last_seq + 1)
+        connection.execute(
+            _APPEND, [{"run_id": run_id, "seq": seq, "type": type, "data": data} for seq, (type, data) in numbered]
+        )
+
+
+def read(connection: sa.Connection, run_id: str, after: int, limit: int) -> list[Event]:
+    rows = connection.execute(_READ, {"run_id": run_id, "after": after, "limit": limit})
+    return [Event(**row) for row in rows.mappings()]

@@ -1,0 +1,32 @@
+"""What reaches a run from outside."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnkeeper.store.db.tables import inbox
+
+_READ = (
+    sa.select(inbox.c.number, inbox.c.kind, inbox.c.data)
+    .where(
+        inbox.c.run_id == sa.bindparam("run_id"), inbox.c.number.between(sa.bindparam("first"), sa.bindparam("last"))
+    )
+    .order_by(inbox.c.number)
+)
+
+
+class Mail(NamedTuple):
+    number: int
+    kind: str
+    data: dict[str, Any]
+
+
+def add(connection: sa.Connection, run_id: str, mail: Mail) -> None:
+    connection.execute(sa.insert(inbox), {"run_id": run_id, **mail._asdict()})
+
+
+def read(connection: sa.Connection, run_id: str, after: int, through: int) -> list[Mail]:
+    rows = connection.execute(_READ, {"run_id": run_id, "first": after + 1, "last": through})
+    return [Mail(*row) for row in rows]

@@ -1,0 +1,1 @@
+"""The kinds of run that supervise coding agents: command, job and plan."""

@@ -1,0 +1,173 @@
+"""A host's bare copy of a repository. No agent can write to it, so all that has to be trusted is worked out here."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from turnkeeper.encoding import digest
+from turnkeeper.plans import addresses
+from turnkeeper.plans.orders import Target
+from turnkeeper.plans.states import Snapshot
+from turnkeeper_workers.coding.git import locking
+from turnkeeper_workers.coding.git.program import Git, GitError, RemoteError
+from turnkeeper_workers.coding.host import Host
+
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
+_PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
+_FETCH_PATIENCE = 1800
+_DIFF_CHARACTERS = 200_000
+_REFS_A_PUSH = 500
+_NOBODY = {"user.name": "Turnkeeper", "user.email": "turnkeeper@localhost"}
+
+
+class NoSuchRef(GitError):
+    pass
+
+
+class Conflict(NamedTuple):
+    files: list[str]
+
+
+class Mirror:
+    def __init__(self, host: Host, url: str, locks: Sequence[int] = ()) -> None:
+        self.url = url
+        self.folder = host.home / "mirrors" / f"{addresses.key(url)}.git"
+        self._lock = host.home / "locks" / self.folder.name
+        self._git = Git(self.folder, host.environment(), ["--git-dir", str(self.folder)], locks=locks)
+
+    @cached_property
+    def git(self) -> Git:
+        if not self.folder.exists():
+            with locking.holding(self._lock, _FETCH_PATIENCE):
+                if not self.folder.exists():
+                    self.folder.parent.mkdir(exist_ok=True)
+                    shutil.rmtree(draft := self.folder.with_suffix(".new"), ignore_errors=True)
+                    Git(self.folder.parent, self._git.env)("init", "--quiet", "--bare", "--template=", draft)
+                    draft.rename(self.folder)
+        return self._git
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Whose name commits bear: that of the repository's own settings, or the host's, or Turnkeeper's."""
+        folder = addresses.folder_of(self.url)
+        git = Git(folder, self.git.env) if folder and folder.is_dir() else self.git
+        found = git.items("config", "-z", "--get-regexp", r"^user\.(name|email)$", ok=range(256))
+        return _NOBODY | {name: value for name, _, value in (item.partition("\n") for item in found) if value}
+
+    def branch(self, name: str | None) -> Target:
+        """None is the one that the repository's HEAD names."""
+        if name:
+            return Target(url=self.url, ref=f"refs/heads/{name}")
+        words = self.git("ls-remote", "--symref", self.url, "HEAD").split()
+        if words[:1] != ["ref:"]:
+            raise NoSuchRef(f"{self.url} has no commit, or its HEAD is on no branch. Commit, or name one with `into`")
+        return Target(url=self.url, ref=words[1])
+
+    def fetch(self, source: Target) -> str:
+        """The commit that a remote's ref is at."""
+        # What is fetched of a run's refs stays among them, and so goes when the run is pruned.
+        folder = "refs/seen" if source.is_branch else source.ref.rpartition("/")[0] + "/seen"
+        git, local = self.git, f"{folder}/{digest(ascii(source))}"
+        tags = ["+refs/tags/*:refs/tags/*"] * (source.url == self.url and source.is_branch)
+        with locking.holding(self._lock, _FETCH_PATIENCE) as lock:
+            for stale in (f"{local}.lock", "shallow.lock"):
+                (self.folder / stale).unlink(missing_ok=True)
+            try:
+                replace(git, locks=[lock, *git.locks])(*_FETCH, "--prune", source.url, f"+{source.ref}:{local}", *tags)
+            except RemoteError as error:
+                if "couldn't find remote ref" in str(error):
+                    raise NoSuchRef(f'{source.url} has no branch "{source}". Create it, or correct `into`') from None
+                raise
+            return git("rev-parse", local)
+
+    def take(self, folder: Path, commit: str, ref: str, upload_pack: str) -> None:
+        """Copy a commit out of a workspace."""
+        git = replace(self.git, options=[*self.git.options, "-c", "protocol.version=2"])
+        (self.folder / f"{ref}.lock").unlink(missing_ok=True)
+        git(*_FETCH, f"--upload-pack={upload_pack}", folder, f"+{commit}:{ref}")
+
+    def push(self, commit: str, target: Target, *, old: str | None = None) -> None:
+        """With `old`, it is a compare-and-swap, in which an empty text stands for a ref that does not exist."""
+        words = [] if old is None else [f"--force-with-lease={target.ref}:{old}"]
+        self.git(*_PUSH, *words, *_receiving(target.url, target.is_branch), target.url, f"{commit}:{target.ref}")
+
+    def delete_from(self, remote: str, patterns: list[str]) -> None:
+        refs = self.git("ls-remote", "--refs", remote, *patterns).split()[1::2]
+        for start in range(0, len(refs), _REFS_A_PUSH):
+            self.git(*_PUSH, *_receiving(remote, False), "--delete", remote, *refs[start:][:_REFS_A_PUSH])
+
+    def forget(self, *prefixes: str, contained_in: str | None = None) -> None:
+        only = [f"--merged={contained_in}"] if contained_in else []
+        deletions = self.git("for-each-ref", "--format=delete %(refname)", *only, *prefixes)
+        if deletions:
+            self.git("update-ref", "--stdin", input=deletions + "\n", ok=range(256))
+
+    def has(self, commit: str) -> bool:
+        return self.git.says("cat-file", "-e", f"{commit}^{{commit}}")
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or self.git.says("merge-base", "--is-ancestor", commit, tip)
+
+    def tree(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def snapshot_of(self, commit: str) -> Snapshot:
+        return Snapshot(head=commit, commit=commit, tree=self.tree(commit))
+
+    def combine(self, old: str, head: str, message: str) -> str | Conflict:
+        """A commit that contains both: one of them where possible, or else a merge."""
+        if self.contains(old, head):
+            return old
+        if self.contains(head, old):
+            return head
+        status, output = self.git.run(
+            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", old, head, ok=(0, 1)
+        )
+        tree, *files = os.fsdecode(output).split("\0")[:-1]
+        if status:
+            return Conflict(files)
+        as_author = replace(self.git, options=[*self.git.options, *self.identity_options])
+        return as_author("commit-tree", "-p", old, "-p", head, tree, input=message)
+
+    @property
+    def identity_options(self) -> list[str]:
+        return [word for name, value in self.identity.items() for word in ("-c", f"{name}={value}")]
+
+    def changed(self, *revisions: str) -> list[str]:
+        return self.git.items("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", *revisions, "--")
+
+    def diff(self, span: str, *paths: str) -> str:
+        text = self.git("diff", "--no-color", "--no-ext-diff", "--no-textconv", span, "--", *paths)
+        cut = f"\n[The rest is left out. See all of it with: git diff {span}]"
+        return text if len(text) <= _DIFF_CHARACTERS else text[:_DIFF_CHARACTERS].rpartition("\n")[0] + cut
+
+    def files(self, tree: str) -> dict[str, str]:
+        """Each path's mode, type and object."""
+        return {
+            path: entry for entry, _, path in (item.partition("\t") for item in self.git.items("ls-tree", "-rz", tree))
+        }
+
+    def content(self, tree: str, path: str) -> bytes | None:
+        status, output = self.git.run("cat-file", "blob", f"{tree}:{path}", ok=range(256))
+        return None if status else output
+
+    def behind_links(self, tree: str, path: str) -> str | None:
+        """The blob or tree that a path leads to, if it stays inside."""
+        found = self.git("cat-file", "--batch-check", "--follow-symlinks", input=f"{tree}:{path}\n").split()
+        return found[0] if found[1:2] in (["blob"], ["tree"]) else None
+
+    def sha256(self, tree: str, path: str) -> str | None:
+        return None if (content := self.content(tree, path)) is None else hashlib.sha256(content).hexdigest()
+
+
+def _receiving(url: str, is_a_branch: bool) -> list[str]:
+    """On this machine, a branch that is checked out moves with its files, and our own refs are no business of hooks."""
+    setting = "receive.denyCurrentBranch=updateInstead" if is_a_branch else "core.hooksPath=/dev/null"
+    return [f"--receive-pack=git -c {setting} -c receive.autogc=false receive-pack"] * bool(addresses.folder_of(url))

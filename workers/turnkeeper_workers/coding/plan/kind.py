@@ -1,0 +1,99 @@
+"""One turn of a plan."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import RunError
+from turnkeeper.plans.orders import PlanOrder, check_input, plan_run
+from turnkeeper.plans.reading import PlanFile
+from turnkeeper_workers.coding.git import errors
+from turnkeeper_workers.coding.git.program import GitError
+from turnkeeper_workers.coding.host import Host
+from turnkeeper_workers.coding.plan import accepting, preparing, releasing, scheduling
+from turnkeeper_workers.coding.plan.context import Parsed, PlanTurn
+from turnkeeper_workers.engine.outcomes import Fail, NextTurn, Outcome
+from turnkeeper_workers.engine.turn import Kind, Mail, Turn, actions
+
+_REMEMBERED = 32
+_PHASES: dict[str, Callable[[PlanTurn], Outcome]] = {
+    "prepare": preparing.prepare,
+    "jobs": scheduling.schedule,
+    "combine": releasing.combine,
+    "accept": accepting.accept,
+    "verify": releasing.verify,
+    "land": releasing.land,
+}
+
+
+class Plans:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._parsed: OrderedDict[str, Parsed] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def step(self, turn: Turn) -> Outcome:
+        run = PlanTurn(turn, self._host, self._parse(turn))
+        mail = turn.inbox(run.state.mail)
+        for each in mail:
+            _read(run, each)
+        try:
+            # The checks that a retry wakes are queued in this turn's commit, and only the next turn sees that.
+            outcome = NextTurn() if turn.changes.actions else _PHASES[run.state.phase](run)
+        except GitError as error:
+            outcome = errors.outcome_of(error, turn)
+        turn.changes.checkpoint = run.checkpoint()
+        return outcome
+
+    def close(self) -> None:
+        self._parsed.clear()
+
+    def _parse(self, turn: Turn) -> Parsed:
+        parsed = self._parsed.get(turn.run.id) or Parsed(turn.read(["input"])["input"])
+        with self._lock:
+            self._parsed[turn.run.id] = parsed
+            self._parsed.move_to_end(turn.run.id)
+            if len(self._parsed) > _REMEMBERED:
+                self._parsed.popitem(last=False)
+        return parsed
+
+
+def _read(run: PlanTurn, mail: Mail) -> None:
+    state = run.state
+    state.mail = mail.number
+    if mail.kind == "answer" and mail.data["decision"] in ("approved", "denied", "timeout"):
+        state.answers[mail.data["request"]] = mail.data
+    elif mail.kind == "retry":
+        state.due = list(state.open)
+        run.changes.actions += map(actions.retry, state.checking.values())
+        state.answers = {name: each for name, each in state.answers.items() if each["decision"] == "approved"}
+        if state.phase not in ("prepare", "jobs"):
+            run.enter("combine")
+
+
+class ByName:
+    """A start by name makes an agent's run. If the name is a registered plan's, the first turn makes it that plan's."""
+
+    def __init__(self, plans: Mapping[str, PlanFile], agents: Kind) -> None:
+        self._plans, self._agents = plans, agents
+
+    def step(self, turn: Turn) -> Outcome:
+        if (file := self._plans.get(turn.run.name)) is None:
+            return self._agents.step(turn)
+        given = json.loads(turn.read(["input"])["input"])
+        try:
+            if others := given.keys() - {"prompt"}:
+                raise InvalidInput(f'"{turn.run.name}" is a plan, which takes no {min(others)}.')
+            check_input(text := given.get("prompt", ""))
+            new = plan_run(PlanOrder(plan=file.plan, folder=str(file.folder), input=text))
+        except InvalidInput as error:
+            return Fail(RunError(type="InvalidInput", message=str(error)))
+        turn.changes.records, turn.changes.actions = new.records, [actions.become(new)]
+        return NextTurn()
+
+    def close(self) -> None:
+        self._agents.close()

@@ -1,0 +1,84 @@
+"""Counts in memory, so that a turn pays no statement for the metrics, and adds to the fleet's totals now and then."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping
+
+from turnkeeper import queues
+from turnkeeper.errors import TurnkeeperError
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.fleet import counters
+from turnkeeper.store.turn.claims import Claim
+from turnkeeper_workers.engine.db_retry import warn
+
+_FLUSH_SECONDS = 5.0
+_USAGE = {
+    "input_tokens": (counters.TOKENS, "input"),
+    "output_tokens": (counters.TOKENS, "output"),
+    "usd": (counters.USD,),
+}
+_BUCKETS = [str(bound) for bound in counters.BOUNDS]
+
+log = logging.getLogger("turnkeeper")
+
+
+class TurnMetrics:
+    def __init__(self) -> None:
+        self._amounts: defaultdict[counters.Series, float] = defaultdict(float)
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def count_turn(self, run: Claim, ending: str, seconds: float, usage: Mapping[str, float] | None) -> None:
+        """`usage` is the run's own so far, if the turn has stored it."""
+        queue = queues.anywhere(run.queue)
+        with self._lock:
+            amounts = self._amounts
+            amounts[counters.TURNS, queue, ending] += 1
+            amounts[counters.TURNS_WITHIN, queue, _BUCKETS[bisect_left(counters.BOUNDS, seconds)]] += 1
+            amounts[counters.TURN_SECONDS, queue] += seconds
+            for measure, (name, *labels) in _USAGE.items():
+                if usage and (more := usage.get(measure, 0) - run.usage.get(measure, 0)) > 0:
+                    amounts[name, queue, *labels] += more
+
+    def count_takeover(self) -> None:
+        self._keep({(counters.TAKEOVERS,): 1})
+
+    def flush_once(self, database: Database) -> None:
+        with self._lock:
+            amounts, self._amounts = self._amounts, defaultdict(float)
+        try:
+            if amounts:
+                with database.one_write() as connection:
+                    counters.add(connection, amounts)
+        except TurnkeeperError as error:
+            self._keep(amounts)
+            warn("Metrics are delayed", error)
+
+    def start(self, database: Database) -> None:
+        self._thread = threading.Thread(target=self._serve, args=[database], name="turnkeeper-metrics", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """The thread makes the last flush, so that a database that hangs cannot hold up the exit."""
+        self._closed.set()
+        if self._thread:
+            self._thread.join(3)
+
+    def _keep(self, amounts: Mapping[counters.Series, float]) -> None:
+        with self._lock:
+            for series, amount in amounts.items():
+                self._amounts[series] += amount
+
+    def _serve(self, database: Database) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._closed.wait(_FLUSH_SECONDS)
+            try:
+                self.flush_once(database)
+            except Exception:
+                log.exception("Storing metrics failed")

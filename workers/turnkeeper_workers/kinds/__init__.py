@@ -1,0 +1,1 @@
+"""The code that users register: a folder for each framework, and the registry of them."""

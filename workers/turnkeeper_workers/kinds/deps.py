@@ -1,0 +1,65 @@
+"""Turns the JSON deps of a start into what the agent's tools get."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import typing
+from collections.abc import Callable
+from contextlib import AsyncExitStack, _AsyncGeneratorContextManager, _GeneratorContextManager
+from functools import cache
+from typing import Any
+
+from pydantic import PydanticUserError, ValidationError
+
+from turnkeeper.encoding import typed
+from turnkeeper.errors import InvalidInput
+from turnkeeper.starts import explain
+from turnkeeper_workers.kinds.config import AgentConfig
+
+
+async def open_deps(config: AgentConfig, data: Any, stack: AsyncExitStack) -> tuple[Any, bool]:
+    """The deps, and whether the stack has to close them."""
+    factory = config.deps
+    if factory is None:
+        shape = config.agent.deps_type
+        return data if shape in (type(None), object) else _validated(shape, data), False
+    arguments = [_validated(shape, data) for shape in _first_parameter(factory)]
+    if inspect.iscoroutinefunction(factory):
+        return await factory(*arguments), False
+    made = await asyncio.to_thread(factory, *arguments)
+    # Only what a decorated generator returns is entered: a client that is a context manager too may be shared.
+    if isinstance(made, _AsyncGeneratorContextManager):
+        return await stack.enter_async_context(made), True
+    if isinstance(made, _GeneratorContextManager):
+        deps = await asyncio.to_thread(made.__enter__)
+        stack.push_async_exit(lambda *error: asyncio.to_thread(made.__exit__, *error))
+        return deps, True
+    return made, False
+
+
+@cache
+def _first_parameter(factory: Callable[..., Any]) -> list[Any]:
+    """Its type, or nothing for a factory that takes no argument."""
+    parameters = list(inspect.signature(factory, eval_str=True).parameters.values())[:1]
+    return [typing.Any if each.annotation is each.empty else each.annotation for each in parameters]
+
+
+def _validated(shape: Any, data: Any) -> Any:
+    try:
+        try:
+            return typed(shape, data)
+        except ValidationError:
+            if data is not None:
+                raise
+            return typed(shape, {})  # No deps were given, and every field may have a default.
+    except PydanticUserError:
+        raise InvalidInput(
+            f"{getattr(shape, '__name__', shape)} cannot be made from JSON. "
+            "Give the worker a factory that builds it: AgentConfig(agent, deps=make_deps)"
+        ) from None
+    except ValidationError as error:
+        raise InvalidInput(
+            f"The run's deps are not a valid {getattr(shape, '__name__', shape)}: {explain(error, skip=1)}. "
+            "Start it again with the right deps."
+        ) from None

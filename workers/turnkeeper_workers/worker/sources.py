@@ -1,0 +1,134 @@
+"""Loads agents and plans from the SOURCE of a command."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+
+from celery import Celery
+from pydantic import ValidationError
+from pydantic_ai import Agent
+from pydantic_ai.agent import AbstractAgent
+
+from turnkeeper.errors import InvalidInput, TurnkeeperError
+from turnkeeper.plans import reading
+from turnkeeper.redaction import redact
+from turnkeeper.starts import explain
+from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.worker.app import services
+
+
+@dataclass
+class Loaded:
+    agents: dict[str, AgentConfig] = field(default_factory=dict)
+    apps: list[Celery] = field(default_factory=list)
+    """The apps that the sources made with `create_app` or `install`."""
+    neighbours: dict[str, AgentConfig] = field(default_factory=dict)
+    """All agents of the sources' modules, which the named ones may start as children."""
+    plans: list[reading.PlanFile] = field(default_factory=list)
+
+    def with_neighbours(self) -> Loaded:
+        return Loaded(self.neighbours | self.agents, self.apps, {}, self.plans)
+
+
+def load(sources: Iterable[str]) -> Loaded:
+    """A source is `file.py[:name]`, `package.module[:name]`, a Pydantic AI agent spec, or a plan."""
+    found: list[AgentConfig] = []
+    apps: list[Celery] = []
+    plans: list[reading.PlanFile] = []
+    neighbours: dict[str, AgentConfig] = {}
+    for source in sources:
+        if reading.is_plan(source):
+            plans.append(reading.read(source))
+            continue
+        if source.lower().endswith(reading.SUFFIXES):
+            found.append(AgentConfig(_from_spec(Path(source))))
+            continue
+        where, name = (source, "") if source.endswith(".py") else source.partition(":")[::2]
+        names = vars(import_source(where))
+        own_apps = [value for value in names.values() if isinstance(value, Celery) and value in services]
+        agents = _agents_in(names.values(), own_apps)
+        neighbours |= agents
+        found += _pick(source, name, names.get(name), agents) if name else agents.values()
+        apps += [app for app in own_apps if not name or names.get(name) is app]
+        if not (name or agents or own_apps):
+            raise InvalidInput(f'{source} has no named agent. Give one a name: Agent(..., name="auditor")')
+    return Loaded(by_name(found), apps, neighbours, plans)
+
+
+def import_source(where: str) -> ModuleType:
+    try:
+        return _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+    except TurnkeeperError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
+            raise InvalidInput(
+                f"There is no module {where}. SOURCE is file.py[:name], package.module[:name] or spec.yaml."
+            ) from None
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
+        raise InvalidInput(redact(f"Cannot load {where}. {place}{type(error).__name__}: {error}")) from None
+
+
+def _import_module(name: str) -> ModuleType:
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InvalidInput(f"There is no file {path}.")
+    path = path.resolve()
+    name = path.stem
+    while (module := sys.modules.get(name)) is not None:
+        if getattr(module, "__file__", None) == str(path):
+            return module
+        name += "_"
+    sys.path.insert(0, str(path.parent))  # As for a script: it can import the files beside it.
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _from_spec(path: Path) -> AnyAgent:
+    try:
+        agent: AnyAgent = Agent.from_file(path, defer_model_check=True)
+    except FileNotFoundError:
+        raise InvalidInput(f"There is no file {path}.") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except Exception as error:
+        cause = explain(error) if isinstance(error, ValidationError) else redact(str(error))
+        raise InvalidInput(f"{path} is not a valid Pydantic AI agent spec: {cause}") from None
+    agent.name = agent.name or path.stem
+    return agent
+
+
+def _agents_in(values: Iterable[object], apps: list[Celery]) -> dict[str, AgentConfig]:
+    """An app's own list of agents is the last word; otherwise every named agent counts."""
+    if apps:
+        return by_name(config for app in apps for config in services[app].agents.values())
+    return by_name(
+        each for each in values if isinstance(each, AgentConfig) or (isinstance(each, AbstractAgent) and each.name)
+    )
+
+
+def _pick(source: str, name: str, value: object, agents: dict[str, AgentConfig]) -> list[AgentConfig]:
+    """`name` is an agent's name or a variable's."""
+    if isinstance(value, Celery) and value in services:
+        return list(services[value].agents.values())
+    if configs := [config for key, config in agents.items() if key == name or value in (config, config.agent)]:
+        return configs[:1]
+    if isinstance(value, AbstractAgent):
+        return [AgentConfig(value, name=value.name or name)]
+    raise InvalidInput(f'{source}: there is no agent "{name}". It has: {", ".join(agents) or "none"}.')
