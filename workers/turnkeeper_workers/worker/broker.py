@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -98,12 +98,7 @@ class CeleryBroker:
     def _connect(self) -> Any:
         connection = self._app.connection_for_write(transport_options=SOCKET_TIMEOUTS)
         connection.connect()
-        channel = connection.channel()
-        if is_redis(self._app):
-            # Kombu would build a client for each message, and its pool would probe the socket.
-            client = channel.Client(connection_pool=channel.pool, single_connection_client=True)
-            channel.conn_or_acquire = lambda given=None, **_: nullcontext(given or client)
-        return Producer(channel, auto_declare=False)
+        return Producer(connection.channel(), auto_declare=False)
 
     def _disconnect(self) -> None:
         producer, self._producer = self._producer, None
