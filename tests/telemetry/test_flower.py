@@ -87,20 +87,6 @@ def test_revoking_or_terminating_a_turn_strands_and_repeats_nothing(fleet, redis
     assert "Traceback" not in worker.logs()
 
 
-def test_task_events_lapse_when_nothing_asks_for_them(fleet, redis):
-    source = fleet.folder / "impatient.py"
-    source.write_text(
-        "from support.scripted import agent\nfrom turnkeeper_workers.worker import remote_control\nremote_control.LAPSE_SECONDS = 0.5\n"
-    )
-    worker = fleet.start_worker("--log-level", "info", source=source)
-
-    with Celery(broker=redis.url, set_as_current=False) as app:
-        for times in (1, 2):
-            [reply] = until(lambda: app.control.enable_events(reply=True, limit=1))
-            assert [*reply.values()] == [{"ok": "task events enabled"}]
-            until(lambda times=times: worker.logs().count("so they are off") == times)
-
-
 @pytest.mark.parametrize(
     ("environment", "complaint"),
     [

@@ -18,7 +18,6 @@ from turnkeeper_workers.worker import logs, trace_export
 from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
 from turnkeeper_workers.worker.heartbeat import Heartbeat
 from turnkeeper_workers.worker.reconnecting import StalledConsumer, survive_redis_restarts
-from turnkeeper_workers.worker.remote_control import TaskEvents
 from turnkeeper_workers.worker.service import Service
 from turnkeeper_workers.worker.stickiness import Stickiness
 
@@ -47,7 +46,7 @@ def attach(app: Celery, service: Service) -> None:
                     logs.format_as_json()
                 _check(service)
                 trace_export.warn_of_missing_exporters()
-                self.chores = _chores(service, worker)
+                self.beat = _heartbeat(service, worker)
                 if service.agents and Stickiness.suits(app, worker):
                     service.route = Stickiness(worker, service.id).route
                 survive_redis_restarts()
@@ -62,10 +61,6 @@ def attach(app: Celery, service: Service) -> None:
                 service.id,
                 ", ".join([*service.catalog.names, *service.catalog.host.repos]),
             )
-
-        def beat(self) -> None:
-            for chore in self.chores:
-                chore()
 
         def drain(self, how: str = "Warm", **_: Any) -> None:
             if not service.flags.draining:
@@ -113,17 +108,13 @@ def _check(service: Service) -> None:
         raise SystemExit(f"Turnkeeper cannot start: {error}") from None
 
 
-def _chores(service: Service, worker: Any) -> list[Callable[[], None]]:
-    """What the main process does once a second."""
-    chores = []
-    if service.app.main == "turnkeeper":  # A host app's events are not ours to turn off.
-        chores.append(TaskEvents(worker).lapse_if_gone)
-    if service.settings.heartbeat_file and not service.only:
-        try:
-            chores.append(Heartbeat(service.settings.heartbeat_file, worker).beat)
-        except InvalidInput as error:
-            raise SystemExit(f"Turnkeeper cannot start: {error}") from None
-    return chores
+def _heartbeat(service: Service, worker: Any) -> Callable[[], None]:
+    if not service.settings.heartbeat_file or service.only:
+        return lambda: None
+    try:
+        return Heartbeat(service.settings.heartbeat_file, worker).beat
+    except InvalidInput as error:
+        raise SystemExit(f"Turnkeeper cannot start: {error}") from None
 
 
 def _collect_garbage_less_often() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 import threading
 import uuid
@@ -17,6 +18,7 @@ from billiard import current_process
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from celery.exceptions import Reject
+from celery.worker.request import Request
 
 from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
@@ -25,7 +27,6 @@ from turnkeeper.store.run import creation
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
-from turnkeeper_workers.worker.remote_control import TurnRequest
 from turnkeeper_workers.worker.service import Service
 
 T = TypeVar("T")
@@ -33,6 +34,16 @@ T = TypeVar("T")
 # Celery reads None and 0 as "use the app's limit". The engine keeps time limits of its own.
 _NO_LIMIT = 365 * 24 * 3600
 _OPTIONS = {"shared": False, "acks_late": True, "rate_limit": 0, "time_limit": _NO_LIMIT, "soft_time_limit": _NO_LIMIT}
+
+log = logging.getLogger("turnkeeper")
+
+
+class TurnRequest(Request):  # type: ignore[misc]
+    def terminate(self, pool: Any, signal: Any = None) -> None:
+        """Killing a turn would not stop its run: it would only make another worker repeat the calls in flight."""
+        run_id = self.kwargs.get("run_id")
+        message = "Terminating a task does not stop its run. To stop this one: turnkeeper cancel %s"
+        log.warning(message, run_id, extra={"run_id": run_id})
 
 
 def register(app: Celery, service: Service) -> None:
