@@ -1,15 +1,11 @@
 """Frozen workers, doubled messages, and servers that go away."""
 
-import threading
-
 import pytest
-from celery.worker import state
 
 from support.fleet import LEASE
 from support.proxy import Proxy
 from support.scripted import call, model, script
 from support.waiting import event_types, until
-from turnkeeper_workers.worker.reconnecting import survive_redis_restarts
 
 TWO_TURNS = script([call("quick"), call("slow", gate="go")], [call("last")])
 ONCE = {"quick": 1, "slow": 1, "last": 1, "1": 1, "2": 1, "3": 1}
@@ -145,16 +141,3 @@ def test_a_worker_that_gets_nothing_while_turns_are_due_reconnects(fleet, redis)
     assert fleet.client.start("scripted", script([call("a")])).result(timeout=60) == "done"
     assert "this worker gets none" in worker.logs()
     proxy.close()
-
-
-@pytest.mark.parametrize("requests", [state.reserved_requests, state.active_requests])
-def test_a_task_may_end_while_celery_goes_through_its_requests_to_reconnect(requests):
-    survive_redis_restarts()
-    tasks = [threading.Event() for _ in range(3)]
-    requests.update(tasks)
-    seen = []
-    for each in requests:
-        seen.append(each)
-        requests.clear()
-
-    assert set(tasks) <= set(seen)

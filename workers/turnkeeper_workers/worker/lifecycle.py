@@ -14,10 +14,10 @@ from celery.worker import state
 
 from turnkeeper.errors import InvalidInput, StoreUnavailable, TurnkeeperError
 from turnkeeper_workers.engine.locks import open_locks
-from turnkeeper_workers.worker import logs, trace_export
+from turnkeeper_workers.worker import logs, patches, trace_export
 from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
 from turnkeeper_workers.worker.heartbeat import Heartbeat
-from turnkeeper_workers.worker.reconnecting import StalledConsumer, survive_redis_restarts
+from turnkeeper_workers.worker.reconnecting import StalledConsumer
 from turnkeeper_workers.worker.service import Service
 from turnkeeper_workers.worker.stickiness import Stickiness
 
@@ -49,7 +49,7 @@ def attach(app: Celery, service: Service) -> None:
                 self.beat = _heartbeat(service, worker)
                 if service.agents and Stickiness.suits(app, worker):
                     service.route = Stickiness(worker, service.id).route
-                survive_redis_restarts()
+                patches.apply(worker)
                 signals.worker_shutting_down.connect(self.drain, weak=False)
 
         def start(self, worker: Any) -> None:

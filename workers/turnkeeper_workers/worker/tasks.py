@@ -79,7 +79,7 @@ def register(app: Celery, service: Service) -> None:
         """Note that a hook has succeeded, so that it is not sent again."""
         stored(lambda connection: hooks.settle(connection, run_id, seq, occasion))
 
-    # Celery would make a backend for each thread, and scan all installed packages for it. A turn stores no result.
+    # A turn stores no result, so it need not depend on a host app's backend, which Celery would open in each thread.
     no_backend = cached_property(lambda _: DisabledBackend(app))
     app.task(turn, name=TURN_TASK, ignore_result=True, backend=no_backend, Request=TurnRequest, **_OPTIONS)
     storing = {"reject_on_worker_lost": True, **_OPTIONS}
