@@ -22,10 +22,33 @@ from turnkeeper_workers.worker.schedules import Timetable
         ("30 2 * * *", "2026-10-25T12:00Z", "2026-10-25T00:30Z"),  # They show it twice, and it ticks once.
         ("0 0 13 * fri", "2026-07-14T12:00Z", "2026-07-12T22:00Z"),
         ("0 0 29 2 *", "2027-06-01T00:00Z", "2024-02-28T23:00Z"),
+        ("30 2 * * *", "2026-03-29T01:15Z", "2026-03-28T01:30Z"),  # It is 03:15, and 02:30 ticks at 03:30.
+        ("*/15 * * * *", "2026-10-25T01:20Z", "2026-10-25T00:45Z"),  # It is 02:20 for the second time.
+        ("0 0 * * monday", "2026-07-16T12:00Z", "2026-07-12T22:00Z"),
+        ("0 22-2 * * fri-mon", "2026-07-13T12:00Z", "2026-07-13T00:00Z"),
+        ("0 22-2/3 * july *", "2026-07-13T12:00Z", "2026-07-12T23:00Z"),
+        ("5-50/15 */7 * * *", "2026-07-13T11:00Z", "2026-07-13T05:50Z"),
+        ("0 0 */2 * mon", "2026-07-24T12:00Z", "2026-07-12T22:00Z"),  # After a star, both days must match.
+        ("0 0 1-31 * mon", "2026-07-24T12:00Z", "2026-07-23T22:00Z"),
+        ("0 0 29 2 */7", "2026-07-24T12:00Z", "2004-02-28T23:00Z"),  # A Sunday, once in 28 years.
     ],
 )
 def test_the_last_tick_in_berlin(cron, now, tick):
     timetable = Timetable(cron, None, "Europe/Berlin")
+
+    assert timetable.last_tick(datetime.fromisoformat(now)) == datetime.fromisoformat(tick).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("zone", "cron", "now", "tick"),
+    [
+        ("Australia/Lord_Howe", "20,40 2 * * *", "2026-10-03T16:00Z", "2026-10-03T15:50Z"),  # 02:20 follows 02:40.
+        ("Antarctica/Troll", "59 2 * * *", "2026-10-25T01:00Z", "2026-10-25T00:59Z"),  # Two hours are repeated.
+        ("America/Santiago", "0 0 * * *", "2026-09-06T12:00Z", "2026-09-06T04:00Z"),  # The day has no midnight.
+    ],
+)
+def test_the_last_tick_where_the_clocks_change_in_other_ways(zone, cron, now, tick):
+    timetable = Timetable(cron, None, zone)
 
     assert timetable.last_tick(datetime.fromisoformat(now)) == datetime.fromisoformat(tick).timestamp()
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import Any, Unpack
 
 from celery import Celery
 from celery.beat import BeatLazyFunc
 from celery.schedules import BaseSchedule, ParseException, crontab, schedstate
+from cronsim import CronSim
 
 from turnkeeper import starts, times
 from turnkeeper.encoding import checked
 from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.worker.broker import START_QUEUE, TICK_TASK
 
-_LONGEST_GAP_DAYS = 8 * 366  # From one 29 February to the next.
+_CLOCK_CHANGE = timedelta(hours=2)  # The largest of any zone.
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,23 @@ class Timetable:
         if self.every:
             return now.timestamp() // self.every * self.every
         assert self.cron
-        fields, zone = crontab.from_string(self.cron), times.zone(self.timezone)
-        # As in cron, a day of the month and a day of the week are alternatives if both are given.
-        _, _, month_days, _, week_days = self.cron.split()
-        combine = all if month_days.startswith("*") or week_days.startswith("*") else any
-        for back in range(_LONGEST_GAP_DAYS):
-            day = now.astimezone(zone).date() - timedelta(back)
-            on_day = combine((day.day in fields.day_of_month, day.isoweekday() % 7 in fields.day_of_week))
-            if on_day and day.month in fields.month_of_year:
-                clock = (time(hour, minute) for hour in fields.hour for minute in fields.minute)
-                ticks = (datetime.combine(day, each, zone).timestamp() for each in clock)
-                if past := [tick for tick in ticks if tick <= now.timestamp()]:
-                    return max(past)
-        raise InvalidInput(f"The cron expression {self.cron!r} names a day that never comes.")
+        zone = times.zone(self.timezone)
+        # Given a zone, cronsim would tick twice in a repeated hour, and move a skipped time to the end of the gap.
+        start = now.astimezone(zone).replace(tzinfo=None) + _CLOCK_CHANGE
+        ticks = (each.replace(tzinfo=zone).timestamp() for each in CronSim(_expanded(self.cron), start, reverse=True))
+        past = (tick for tick in ticks if tick <= now.timestamp())
+        last = next(past)
+        # A skipped time can tick after one that is later on the clock.
+        return max([last, *takewhile(lambda tick: tick > last - _CLOCK_CHANGE.total_seconds(), past)])
+
+
+def _expanded(cron: str) -> str:
+    """Celery's syntax, which has `monday` and `22-2`, as lists of numbers for cronsim."""
+    parsed = crontab.from_string(cron)
+    fields = parsed.minute, parsed.hour, parsed.day_of_month, parsed.month_of_year, parsed.day_of_week
+    # The two days are alternatives unless one starts with a star. `*/99` keeps it, and adds only the first value.
+    stars = ("*/99," if written.startswith("*") else "" for written in cron.split())
+    return " ".join(star + ",".join(map(str, field)) for star, field in zip(stars, fields, strict=True))
 
 
 class Ticks(BaseSchedule):  # type: ignore[misc]
