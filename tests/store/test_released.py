@@ -1,16 +1,27 @@
-"""Runs that a release stored go on in today's code. `released/N.sql` is an embedded store at schema N."""
+"""Runs that a release stored go on in today's code.
 
-import os
+`released/N.sql` is an embedded store at schema N. `released/COMMIT/` has the stores that `released/make` had that
+commit leave: `released/workers.py` says how far each of their runs had come.
+"""
+
+import json
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
+from store.released import folders
+from store.released.agents import AGENTS, GATE, LONG, contents
+from support.repos import git, notes
 from support.scripted import agent, call, script
-from support.stepping import around_saves, make_due, take_over
+from support.stepping import make_due
+from support.waiting import event_types, until
+from support.yard import Yard, kill_commands
 from turnkeeper import Client, Settings
 from turnkeeper.store.db import schema
+from turnkeeper.store.db.database import Database
 from turnkeeper_workers.testing.stepper import Stepper
 
 RELEASED = Path(__file__).with_name("released")
@@ -45,20 +56,277 @@ def test_what_a_release_stored_opens_whole_and_goes_on(dump, tmp_path, probe):
         assert runs["fork"].result(0) == "done"
 
 
-@pytest.mark.skipif(not os.environ.get("PIN"), reason="PIN=1 keeps a store of today's schema")
-def test_keep_a_store_of_this_schema(embedded_settings, monkeypatch):
-    def lose_the_turn(turn, changes):
-        yield
-        if turn.run.id == runs["interrupted"].id and "call/0" in changes.records:
-            take_over(stepper, runs["interrupted"])
-            runs["interrupted"].pause()
+class Pinned:
+    """One run of a pinned store, on a worker that has only its agent. The probe notes just what the run does now."""
 
-    with Client(embedded_settings) as client, closing(Stepper([agent], embedded_settings)) as stepper:
-        runs = {name: client.start("scripted", prompt, key=name) for name, prompt in SCRIPTS.items()}
-        around_saves(monkeypatch, lose_the_turn)
-        stepper.run()
-        assert runs["interrupted"].resume().status == "queued"
+    def __init__(self, run, stepper, probe, old_keys):
+        self.run, self.stepper, self.probe, self._old_keys = run, stepper, probe, old_keys
 
-    if not (dump := RELEASED / f"{schema.HEAD}.sql").exists():
-        with closing(sqlite3.connect(embedded_settings.home / "turnkeeper.db")) as connection:
-            dump.write_text("".join(f"{line}\n" for line in connection.iterdump()), encoding="utf-8")
+    def go_on(self):
+        """Until the run stands still. A dead worker's turn is first waited for."""
+
+        def stands_still():
+            self.stepper.run()
+            return self.run.refresh().status not in ("queued", "running")
+
+        until(stands_still, "the run to stand still", timeout=30, pause=0.1)
+        return self.run
+
+    def finish(self):
+        """The output. A call that was started again has to have kept its idempotency key, and no other may have it."""
+        output = self.go_on().result(0)
+        for note in self.probe.notes("start"):
+            old = self._old_keys.get(note["run"], {})
+            assert [label for label, key in old.items() if key == note["key"]] == [note["label"]] * (
+                note["label"] in old
+            )
+        return output
+
+    @property
+    def requests(self):
+        return [note["label"] for note in self.probe.notes("request")]
+
+    @property
+    def shown(self):
+        """What each request showed the model."""
+        return [note["shown"] for note in self.probe.notes("request")]
+
+    @property
+    def calls(self):
+        return [note["label"] for note in self.probe.notes("start")]
+
+    @property
+    def retries(self):
+        return sorted((note["label"], note["retry"]) for note in self.probe.notes("start"))
+
+    def assert_used(self, requests, tool_calls, more_input=0):
+        usage = self.run.refresh().usage
+        assert (usage.requests, usage.tool_calls) == (requests, tool_calls)
+        assert (usage.input_tokens, usage.output_tokens) == (100 * requests + more_input, 10 * requests)
+
+
+@pytest.fixture(params=sorted(path.parent.name for path in RELEASED.glob("*/embedded")))
+def store(request, mode):
+    return RELEASED / request.param / mode
+
+
+@pytest.fixture(params=["embedded", "fleet"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def upgraded(request, store, mode, tmp_path):
+    """The settings of a pinned store that has been loaded and migrated."""
+
+    def read(name):
+        return (store / name).read_text(encoding="utf-8").replace(folders.PLACEHOLDER, str(tmp_path))
+
+    folders.unpack(read("files.json"), tmp_path)
+    home, servers = tmp_path / "home", {}
+    if mode == "embedded":
+        with closing(sqlite3.connect(home / "turnkeeper.db")) as connection:
+            connection.executescript(read("database.sql"))
+            connection.execute("PRAGMA journal_mode = WAL")  # As it was. A dump does not say.
+    else:
+        (postgres := request.getfixturevalue("postgres")).revive()
+        servers = {"database_url": postgres.new_database(), "redis_url": request.getfixturevalue("redis").url}
+        with psycopg.connect(servers["database_url"]) as connection:
+            connection.execute(read("database.sql"))
+    settings = Settings(home=home, lease_seconds=1, **servers)
+    with closing(Database(settings)) as database:
+        schema.migrate(database)
+    return settings
+
+
+@pytest.fixture
+def pinned(store, upgraded, probe):
+    probe.open(GATE)
+    with ExitStack() as stack:
+
+        def load(name, *more_agents):
+            [run] = stack.enter_context(Client(upgraded)).list(name=name)
+            stepper = stack.enter_context(closing(Stepper([AGENTS[each] for each in (name, *more_agents)], upgraded)))
+            return Pinned(run, stepper, probe, json.loads((store / "keys.json").read_bytes()))
+
+        yield load
+
+
+@pytest.mark.parametrize(("name", "status"), [("cut_off", "running"), ("taken_over", "queued")])
+def test_a_turn_cut_off_between_two_calls_keeps_all_that_the_finished_one_did(pinned, name, status):
+    it = pinned(name)
+    assert it.run.status == status
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls) == ([3, 4, 5], ["unfinished", "later"])
+    assert it.shown[-1] == [
+        *("Go", ["earlier"], ["earlier", "finished"], "unfinished ok", "Soon"),
+        *(["earlier", "finished", "later"], "early", "When idle"),
+    ]
+    it.assert_used(5, 4, more_input=5000)
+
+
+@pytest.mark.parametrize("name", ["unsafe_blocked", "unsafe_cut_off"])
+def test_an_unsafe_call_in_doubt_waits_for_an_operator(pinned, name):
+    it = pinned(name)
+    [request] = it.go_on().waiting_for
+    assert (it.run.status, request.kind, request.args["label"], it.calls) == ("blocked", "unsafe_call", "in doubt", [])
+    if name == "unsafe_blocked":
+        it.run.supply("it went through")
+        result, calls = "it went through", []
+    else:
+        it.run.approve()
+        result, calls = "in doubt ok", ["in doubt"]
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls, it.shown) == ([2], calls, [["Go", "paid ok", result]])
+    it.assert_used(2, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "requests", "retries", "tool_calls"),
+    [
+        ("tool_retries", "done", [3, 4, 5], [("flaky 2", 2), ("flaky 3", 3)], 1),
+        ("tool_retries_cut_off", "done", [4, 5], [("flaky 3", 3), ("shaky 2", 2), ("shaky 3", 3)], 2),
+        ("output_retries", "done", [3, 4], [("validate c", 2), ("validate done", 3)], 0),
+        ("validator_cut_off", "done", [4], [("validate done", 3), ("validate held", 2)], 0),
+        ("output_retries_cut_off", 3, [4], [("unfinished", 0), ("validate 3", 3)], 1),
+    ],
+)
+def test_used_retries_still_count(pinned, name, output, requests, retries, tool_calls):
+    it = pinned(name)
+
+    assert it.finish() == output
+    assert (it.requests, it.retries) == (requests, retries)
+    it.assert_used(requests[-1], tool_calls)
+
+
+def test_messages_that_were_enqueued_or_sent_arrive_once_and_at_their_time(pinned):
+    it = pinned("undelivered")
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls) == ([2, 3, 4], ["later"])
+    assert it.shown[0] == ["Go", ["finished"], "Soon", "From outside"]
+    assert it.shown[-1] == [*it.shown[0], "later ok", "early", "When idle"]
+    it.assert_used(4, 2, more_input=5000)
+
+
+@pytest.mark.parametrize(
+    ("name", "requests", "compactions", "held"),
+    [
+        ("compacted", [4, 5], 0, []),
+        ("compaction_requested", [3, 4, 5], 1, []),
+        ("compaction_cut_off", [3, 4, 5], 1, ["unfinished"]),
+    ],
+)
+def test_a_history_is_compacted_once(pinned, probe, name, requests, compactions, held):
+    it = pinned(name)
+
+    assert it.finish() == "done"
+    assert (it.requests, len(probe.notes("compaction"))) == (requests, compactions)
+    assert it.calls == [*held, *["next"] * compactions, "last"]
+    assert it.shown[-1] == ["Summary", "shrink ok", *(f"{label} ok" for label in held), "next ok", "last ok"]
+    it.assert_used(5, 4 + len(held))
+
+
+def test_a_parked_tool_finds_its_children_by_their_prompts_and_by_their_positions(pinned):
+    it = pinned("parent", "child")
+    assert (it.run.status, it.run.children) == ("waiting", 4)
+
+    assert it.finish() == "done"
+    outputs = ["quick done", "slow done", "quick-varying done", "slow-varying done"]
+    assert (it.run.children, it.shown[-1]) == (4, ["Go", "finished ok", outputs])
+    assert (it.requests, set(it.calls)) == ([2, 2, 2], {"parked"})
+    assert sorted(shown[0].split()[0] for shown in it.shown) == ["Go", "slow", "slow-varying"]
+    it.assert_used(2 + 4 * 2, 2 + 4)
+
+
+def test_a_parked_tool_sleeps_on_and_does_not_sleep_again(pinned):
+    it = pinned("asleep")
+    assert ([request.kind for request in it.go_on().waiting_for], it.calls) == (["sleep"], [])
+    make_due(it.stepper)
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls, it.shown) == ([2], ["parked"], [["Go", "finished ok", "rested"]])
+    it.assert_used(2, 2)
+
+
+def test_a_parked_tool_keeps_the_message_that_it_had_and_gets_the_next(pinned):
+    it = pinned("listening")
+    assert [request.prompt for request in it.go_on().waiting_for] == ["Second?"]
+    it.run.send("two")
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls, it.shown) == ([2], ["parked"], [["Go", "finished ok", ["one", "two"]]])
+    it.assert_used(2, 2)
+
+
+@pytest.mark.parametrize("name", ["approval_open", "approval_answered"])
+def test_approvals_apply_to_their_own_calls(pinned, name):
+    it = pinned(name)
+    if name == "approval_open":
+        requests = {request.args["label"]: request.id for request in it.go_on().waiting_for}
+        it.run.approve(request=requests["wanted"], args={"label": "edited"})
+        it.run.deny("Not that", request=requests["unwanted"])
+
+    assert it.finish() == "done"
+    assert (it.requests, it.calls) == ([2, 3], ["edited", "later"])
+    assert it.shown[-1] == ["Go", ["finished"], "edited ok", "Not that", ["finished", "later"]]
+    it.assert_used(3, 3)
+
+
+def test_a_chat_takes_its_next_message(pinned):
+    it = pinned("chat")
+    assert [request.prompt for request in it.go_on().waiting_for] == ["two"]
+    it.run.send("Once more")
+    assert [request.prompt for request in it.go_on().waiting_for] == ["three"]
+    it.run.send(end=True)
+
+    assert it.finish() == "three"
+    assert (it.requests, it.calls) == ([4, 5], ["later"])
+    assert it.shown[-1] == ["Go", ["earlier"], "one", "Again", "two", "Once more", ["earlier", "later"]]
+    it.assert_used(5, 2)
+
+
+def test_a_completed_run_is_read_forked_and_followed_up(pinned):
+    it = pinned("completed")
+    completed, history = it.run, ["Go", [LONG], [LONG, "second"], "done"]
+    assert (it.finish(), contents(completed.messages()), it.requests) == ("done", history, [])
+    assert completed.messages()[0].instructions.split() == ["Be", "careful."] * 60
+    it.assert_used(3, 2)
+
+    it.run = completed.fork(1)
+    assert (it.finish(), contents(it.run.messages())) == ("done", history)
+    assert (it.requests, it.calls) == ([2, 3], ["second"])
+
+    it.run = completed.follow_up("More")
+    assert it.finish() == "done again"
+    assert (it.requests, it.calls) == ([2, 3, 4, 5], ["second", "followed"])
+    assert it.shown[-1] == [*history, "More", [LONG, "second", "followed"]]
+    it.assert_used(2, 1)
+
+
+def test_plans_that_were_lost_before_and_after_the_push_land_one_merge_each(request, upgraded, tmp_path, monkeypatch):
+    request.addfinalizer(lambda: kill_commands(tmp_path))
+    for name, value in folders.git_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+
+    with closing(Yard(upgraded)) as yard:
+        yard.allow(*map(folders.url_of, folders.PLANS))
+        runs = {run.key: run for run in yard.client.list(name="test") if run.key}
+        remotes = {name: tmp_path / "remotes" / f"{name}.git" for name in folders.PLANS}
+        assert [git(remote, "rev-list", "--count", "--merges", "trunk") for remote in remotes.values()] == ["0", "1"]
+        until(lambda: yard.stepper.run() or "running" not in {yard.job(run).status for run in runs.values()}, pause=0.1)
+
+        for name, remote in remotes.items():
+            merged = yard.finish(runs[name]).result(0)["repos"]["app"]["merged"]
+            job = yard.job(runs[name])
+            recorded = next(event.data["new"] for event in job.events() if event.type == "merge.recorded")
+            assert (
+                merged == recorded == git(remote, "rev-parse", "trunk") == git(remote, "rev-list", "--merges", "trunk")
+            )
+            assert git(remote, "ls-tree", "--name-only", "trunk").split() == ["README", "ours", "theirs"]
+            assert git(remote, "reflog", "--format=%gs", "trunk") == "push"
+            assert (event_types(job).count("merge.landed"), runs[name].usage.attempts) == (1, 1)
+        assert notes() == [], "neither the agent nor the repository's test has run again"
+        yard.assert_is_tidy()
