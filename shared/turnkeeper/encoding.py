@@ -74,12 +74,7 @@ def list_adapter(shape: Any) -> TypeAdapter[Any]:
 
 
 def digest(text: str) -> str:
-    return hasher(text).hexdigest()
-
-
-def hasher(start: str) -> hashlib.blake2b:
-    """For the digest of a text that grows."""
-    return hashlib.blake2b(start.encode(), digest_size=16)
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def _without_surrogates(data: Any) -> Any:

@@ -40,6 +40,14 @@ class StoreUnavailable(TurnkeeperError):
     """The database cannot be reached just now."""
 
 
+class StoreRefused(TurnkeeperError):
+    """The database has answered a statement with an error that waiting will not mend."""
+
+
+class MissingPrivilege(StoreRefused, InvalidInput):
+    """The database's role may not do this."""
+
+
 class NoResult(TurnkeeperError):
     """`result()` has no output to return. `run` is the run as it was last seen."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from turnkeeper import kinds
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.model import Status
 from turnkeeper.starts import parse_id
@@ -44,7 +45,7 @@ class LogReader:
             rows = runs.descendants(connection, self._run_id)
             commands = [
                 (self._run_id, "", status),
-                *((row.id, row.name, row.status) for row in rows if row.kind == "command"),
+                *((row.id, row.name, row.status) for row in rows if kinds.of(row).has_process),
             ]
             for run_id, name, its_status in commands:
                 if run_id not in self._finished:

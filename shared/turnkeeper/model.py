@@ -15,7 +15,7 @@ FOR_A_PERSON = ("approval", "external", "message", "unsafe_call", "budget")
 """The kinds of request that time alone does not answer."""
 
 FURTHER_FIELDS = {
-    "approval": ("tool", "args", "metadata", "prompt"),
+    "approval": ("tool", "args", "metadata", "prompt", "step"),
     "external": ("tool", "args", "metadata"),
     "unsafe_call": ("tool", "args", "idempotency_key"),
     "message": ("prompt", "tool"),

@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     model_timeout: PositiveFloat = 600
     tool_timeout: PositiveFloat = 600
 
+    code_version: str | None = Field(default=None, max_length=200)
     log_format: Literal["text", "json"] = "text"
     heartbeat_file: Path | None = None
 

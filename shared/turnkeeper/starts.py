@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
-from turnkeeper import budget, times
+from turnkeeper import budget, kinds, times
 from turnkeeper.budget import Budget
 from turnkeeper.encoding import checked, digest, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound
@@ -32,6 +32,7 @@ _NAME = re.compile(r"\w[\w .:/-]*")
 class StartOptions(TypedDict, total=False):
     """The keyword arguments of `start`. docs/reference.md describes each."""
 
+    input: Any
     key: str | None
     tenant: str | None
     deps: Any
@@ -88,12 +89,16 @@ class NewRun:
 
 
 def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
+    """Only a worker knows what the name stands for, so the run's first turn may correct its kind."""
     if unknown := options.keys() - StartOptions.__annotations__.keys():
         raise InvalidInput(f"start has no option {min(unknown)!r}. It has: {', '.join(StartOptions.__annotations__)}.")
     check_name(name)
+    if prompt is not None and options.get("input") is not None:
+        raise InvalidInput("A start takes a prompt or an `input`, and this one has both. Put the text in the input.")
     given = {
         "prompt": prompt_data(prompt),
-        "deps": _deps(options.get("deps")),
+        "input": without_secrets(options.get("input"), "input"),
+        "deps": without_secrets(options.get("deps"), "deps"),
         "model": _model(options.get("model")),
         "model_settings": checked(
             _typed(dict | None, options.get("model_settings"), "model_settings"), "model_settings"
@@ -111,7 +116,7 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         records["history"] = dumps(history)
     same_input = [name, json.loads(records["input"]), [_timeless(message) for message in history]]
     return NewRun(
-        kind="agent",
+        kind=(kinds.AGENT if options.get("input") is None else kinds.WORKFLOW).name,
         name=name,
         records=records,
         fingerprint=digest(json.dumps(same_input, sort_keys=True)),
@@ -176,7 +181,10 @@ def prompt_data(prompt: Prompt) -> Any:
     if prompt is None or isinstance(prompt, str):
         return checked(prompt, "The prompt")
     if not isinstance(prompt, list | tuple):
-        raise InvalidInput(f"The prompt must be a string or a list of content, not a {type(prompt).__name__}.")
+        raise InvalidInput(
+            f"The prompt must be a string or a list of content, not a {type(prompt).__name__}. "
+            "A workflow takes any other value as input=..."
+        )
     # Pydantic AI takes a second to import, so only the starts that use its types load it.
     from pydantic_ai import ModelRequest, UserPromptPart
 
@@ -186,11 +194,13 @@ def prompt_data(prompt: Prompt) -> Any:
     return _message_data([request], "The prompt")[0]["parts"][0]["content"]
 
 
-def _deps(deps: Any) -> Any:
+def without_secrets(given: Any, what: str) -> Any:
+    """Like `checked`. It refuses a secret, which JSON would turn into stars."""
+
     def settled(value: Any) -> Any:
         if isinstance(value, SecretStr | SecretBytes | Secret):
             raise InvalidInput(
-                "deps are stored as they are, so they cannot hold a secret. Let the worker's factory add it."
+                f"{what} cannot hold a secret, as it would be stored. Let the worker read it where it is needed."
             )
         if isinstance(value, dict):
             return {key: settled(item) for key, item in value.items()}
@@ -198,12 +208,12 @@ def _deps(deps: Any) -> Any:
             return sorted(map(settled, value), key=repr)
         return [settled(item) for item in value] if isinstance(value, list | tuple) else value
 
-    data = checked(deps, "deps")
-    if not isinstance(data, dict | list) and not isinstance(deps, SecretStr | SecretBytes | Secret):
+    data = checked(given, what)
+    if not isinstance(data, dict | list) and not isinstance(given, SecretStr | SecretBytes | Secret):
         return data
-    fields = TypeAdapter(Any).dump_python(deps, by_alias=True)
+    fields = TypeAdapter(Any).dump_python(given, by_alias=True)
     # A model's own JSON serialisers win over this second look.
-    return again if _same_but_for_order(again := checked(settled(fields), "deps"), data) else data
+    return again if _same_but_for_order(again := checked(settled(fields), what), data) else data
 
 
 def _same_but_for_order(left: Any, right: Any) -> bool:

@@ -30,24 +30,25 @@ def turn_name(turn: int) -> str:
     return f"turn/{turn}"
 
 
+def input_name(turn: int) -> str:
+    """The record that keeps what a workflow's turn has passed on to the next."""
+    return f"input/{turn}"
+
+
 def for_a_fork(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """A fork has paid for nothing yet, and has an inbox and a conversation of its own."""
-    own = ("usage", "unpriced", "mail", "taken", "chat_is_over", "conversation")
+    own = ("usage", "unpriced", "mail", "taken", "unread", "chat_is_over", "conversation")
     return {name: value for name, value in checkpoint.items() if name not in own}
 
 
 def to_ranges(numbers: Iterable[int]) -> list[list[int]]:
     ranges: list[list[int]] = []
     for number in numbers:
-        extend_ranges(ranges, number)
+        if ranges and ranges[-1][1] == number:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([number, number + 1])
     return ranges
-
-
-def extend_ranges(ranges: list[list[int]], number: int) -> None:
-    if ranges and ranges[-1][1] == number:
-        ranges[-1][1] += 1
-    else:
-        ranges.append([number, number + 1])
 
 
 def from_ranges(ranges: list[list[int]]) -> list[int]:

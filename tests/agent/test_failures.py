@@ -121,7 +121,7 @@ def test_a_tool_that_blocks_the_loop_is_named_and_new_turns_go_on(client, make_s
             stepper.run()
             assert meanwhile.result(0) == "hello"
             probe.open("go")
-        until(lambda: not stepper.engine.kinds["agent"]._agents._loops.home.blockage)
+        until(lambda: not stepper.user_code.loops.home.blockage)
         after = client.start("agent", "Hi")
         stepper.run()
 

@@ -57,9 +57,9 @@ def test_a_long_fork_knows_which_messages_are_its_own(client, stepper, monkeypat
     stepper.run()
     places, capture = set(), run_state.capture
 
-    def noting(run, node):
+    def noting(run, *more):
         places.add(len(run.all_messages()) - len(run.new_messages()))
-        return capture(run, node)
+        return capture(run, *more)
 
     monkeypatch.setattr(run_state, "capture", noting)
     fork = original.fork(5)

@@ -9,7 +9,6 @@ from pydantic_ai.models.function import FunctionModel
 from support.scripted import agent, call, script
 from support.stepping import in_background, take_over
 from support.waiting import event_types, until
-from turnkeeper_workers.steps import streaming
 
 
 def deltas(run):
@@ -60,9 +59,7 @@ def test_a_cancel_in_mid_stream_keeps_the_text_and_a_retry_voids_it(client, step
     assert [message.state for message in run.messages()] == ["complete"] * 2 and "text.void" in event_types(run)
 
 
-def test_a_secret_that_arrives_in_pieces_is_still_masked(client, make_stepper, monkeypatch):
-    monkeypatch.setattr(streaming, "_QUIET_SECONDS", 3600)
-
+def test_the_deltas_add_up_to_an_answer_that_holds_what_looks_like_a_secret(client, make_stepper):
     async def stream(messages, info):
         yield "The key is sk-0123456"
         await asyncio.to_thread(until, lambda: deltas(run))
@@ -72,7 +69,11 @@ def test_a_secret_that_arrives_in_pieces_is_still_masked(client, make_stepper, m
     run = client.start("agent", "Go", stream=True)
     stepper.run()
 
-    assert "789abcdefghij" not in (text := "".join(each["text"] for each in deltas(run))) and "[redacted]" in text
+    assert (
+        "".join(each["text"] for each in deltas(run)) == run.result(0) == "The key is sk-0123456789abcdefghij, I think"
+    )
+    [preview] = [event.data["text"] for event in run.events() if event.type == "model.responded"]
+    assert preview == "The key is [redacted], I think"
 
 
 def test_a_capability_that_watches_events_gets_them_in_a_streamed_run(client, make_stepper, probe):

@@ -77,6 +77,30 @@ def test_run_works_on_the_children_of_its_run(embedded):
     assert done.stdout == "Noted: ['Noted: Redis', 'Noted: Valkey', 'Noted: RabbitMQ']\n"
 
 
+def test_the_agent_loop_example(embedded):
+    (embedded.folder / "notes.txt").write_text("One two three")
+    done = embedded.command("run", EXAMPLES / "agent_loop.py", "Count notes.txt and gone.txt")
+
+    assert done.stdout.startswith("Words (scripted model, real tool). notes.txt: 3, gone.txt: [Errno 2]")
+    assert "step tool 1: returned" in done.stderr
+    [run] = embedded.json("ls")
+    assert (run["kind"], run["turns"], run["usage"]["requests"]) == ("workflow", 2, 2)
+
+
+def test_the_pipeline_example(embedded):
+    keyboard, terminal = pty.openpty()
+    source, text = f"{EXAMPLES}/pipeline.py:publish", "Noted: Noted: Noted: Durable agents"
+    process = embedded.spawn("turnkeeper", "run", source, "--input", '{"topic": "Durable agents"}', stdin=terminal)
+    until(lambda: "Approve? [y]es, [n]o:" in process.logs())
+    assert "Publish this?" in process.logs() and text in process.logs()
+    os.write(keyboard, b"y\n")
+
+    assert process.wait() == 0 and process.logs().endswith("Published in blog.txt\n")
+    assert (embedded.folder / "blog.txt").read_text() == f"{text}\n"
+    wrong = embedded.command("run", source, "--input", '{"title": "Durable agents"}')
+    assert wrong.returncode == 1 and "not a valid Brief: topic: Field required" in wrong.stderr
+
+
 def test_the_client_examples(embedded):
     embedded.start_worker(source=EXAMPLES / "research.py")
 

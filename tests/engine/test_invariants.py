@@ -95,7 +95,7 @@ def test_a_turn_whose_lease_has_gone_stale_asks_the_database_before_a_model_requ
     assert (stepper.step(), probe.requests) == ("superseded", {})
 
 
-@pytest.mark.parametrize("write", ["claim", "save", "advance_at_once"])
+@pytest.mark.parametrize("write", ["claim", "save", "write"])
 def test_a_write_whose_reply_was_lost_is_made_once(client, stepper, probe, monkeypatch, write):
     original, replies = getattr(turns, write), iter([False, True] * 100)
 
@@ -128,7 +128,7 @@ def test_mail_that_arrives_as_a_run_parks_wakes_it(client, stepper):
         def close(self):
             pass
 
-    stepper.engine.kinds = {"agent": Parking(), "unused": stepper.engine.kinds["agent"]}
+    stepper.engine.runners = {"agent": Parking(), "unused": stepper.user_code}
     stepper.step()
 
     assert run.refresh().status == "queued"

@@ -1,13 +1,17 @@
-"""An 11-turn audit whose worker is replaced three times."""
+"""An 11-turn audit whose worker is replaced three times: as a Pydantic AI agent, and as a hand-written loop."""
 
 import itertools
 import random
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
+from support import loop
 from support.fleet import LEASE
+from support.provider import serving
 from support.scripted import call, script
-from support.waiting import event_types, until
+from support.waiting import event_types, results, until
 
 CALLS_A_TURN = [1, 3, 1, 3, 1, 2, 1, 1, 2, 1]
 STOP_AT = [4, 8, 11]
@@ -27,13 +31,33 @@ def audit():
     return script(*turns)
 
 
+@pytest.fixture(params=["agent", "loop"])
+def auditor(request, fleet):
+    """Starts workers and the run. Each of its requests has `tokens` going in."""
+    if request.param == "agent":
+        yield SimpleNamespace(worker=fleet.start_worker, run=fleet.client.start("scripted", audit()), tokens=100)
+        return
+    with serving(loop.respond) as url:
+        run = fleet.client.start("loop", input=[{"role": "user", "content": audit()}])
+        worker = partial(fleet.start_worker, source="support.loop:loop", OPENAI_BASE_URL=url)
+        yield SimpleNamespace(worker=worker, run=run, tokens=10)
+
+
+def assert_whole(auditor, probe):
+    run = auditor.run
+    assert probe.requests == {str(number): 1 for number in range(1, 12)}
+    assert (run.turns, run.usage.requests, run.usage.input_tokens) == (11, 11, 11 * auditor.tokens)
+    told = results(run) if run.kind == "agent" else probe.notes("request")[-1]["results"]
+    assert told == [f"{number} ok" for number in range(1, 17)]
+    assert run.usage.tool_calls == 16 * (run.kind == "agent")
+
+
 def wait_for_call(probe, number):
     until(lambda: len(probe.starts) >= number, f"call {number}")
 
 
-def test_sigterm_suspends_and_nothing_repeats(celery_setup, fleet, probe):
-    worker, run = celery_setup.worker, fleet.client.start("scripted", audit())
-    before = (0, 0, 0)
+def test_sigterm_suspends_and_nothing_repeats(auditor, probe):
+    worker, run = auditor.worker(), auditor.run
     for stops, number in enumerate(STOP_AT, 1):
         wait_for_call(probe, number)
         worker.terminate()
@@ -43,32 +67,30 @@ def test_sigterm_suspends_and_nothing_repeats(celery_setup, fleet, probe):
         assert probe.count("finish") == probe.starts
         assert run.refresh().status == "queued"
         assert event_types(run).count("run.suspended") == stops
-        now = (run.turns, len(run.messages()), run.usage.input_tokens)
-        assert run.turns == TURN_OF[number]
-        assert all(later > earlier for later, earlier in zip(now, before, strict=True))
-        before, worker = now, fleet.start_worker()
+        assert (run.turns, run.usage.input_tokens) == (TURN_OF[number], TURN_OF[number] * auditor.tokens)
+        assert len(run.messages()) == 2 * run.turns + 1 if run.kind == "agent" else run.messages() == []
+        worker = auditor.worker()
 
     assert run.result(timeout=60) == "done"
     assert probe.starts == {str(number): 1 for number in range(1, 17)}
-    assert probe.requests == {str(number): 1 for number in range(1, 12)}
-    assert (run.turns, run.usage.requests, run.usage.tool_calls, run.usage.input_tokens) == (11, 11, 16, 1100)
+    assert_whole(auditor, probe)
 
 
-def test_kill_9_repeats_only_the_calls_in_flight(celery_setup, fleet, probe):
-    worker, run = celery_setup.worker, fleet.client.start("scripted", audit())
+def test_kill_9_repeats_only_the_calls_in_flight(auditor, probe):
+    worker, run = auditor.worker(), auditor.run
     in_flight = set()
     for number in STOP_AT:
         wait_for_call(probe, number)
         worker.kill()
         in_flight |= set(probe.starts) - set(probe.count("finish"))
         probe.open(f"turn-{TURN_OF[number]}")
-        worker = fleet.start_worker()
+        worker = auditor.worker()
 
     assert run.result(timeout=60) == "done"
     assert in_flight == {"2", "3", "4", "6", "7", "8", "10", "11"}
     assert probe.starts == {str(number): 1 + (str(number) in in_flight) for number in range(1, 17)}
-    assert probe.requests == {str(number): 1 for number in range(1, 12)}
-    assert (run.turns, run.usage.tool_calls, event_types(run).count("run.recovered")) == (11, 16, 3)
+    assert_whole(auditor, probe)
+    assert event_types(run).count("run.recovered") == 3
     assert len({(note["label"], note["key"]) for note in probe.notes("start")}) == 16
     assert len({note["key"] for note in probe.notes("start")}) == 16
 
@@ -93,11 +115,12 @@ def test_another_worker_goes_on_within_the_lease_and_five_seconds(celery_setup, 
     [
         ("before:claim:2", None),
         ("after:claim:2", None),
-        ("before:save:2", "request 2"),
-        ("after:save:2", None),
-        ("before:save:3", "call b"),
+        ("before:save:3", "request 2"),
         ("after:save:3", None),
-        ("before:commit:2", "call c"),
+        ("before:save:4", "call b"),
+        ("after:save:4", None),
+        ("before:save:5", "call c"),
+        ("before:commit:2", None),
         ("after:commit:2", None),
         ("before:acknowledge:1", "whatever its successor had in flight"),
         ("before:commit:3", None),

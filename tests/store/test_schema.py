@@ -7,6 +7,7 @@ from alembic.migration import MigrationContext
 
 from support.scripted import script
 from turnkeeper import Client, SchemaMismatch
+from turnkeeper.errors import StoreRefused
 from turnkeeper.starts import new_id
 from turnkeeper.store.db import schema
 from turnkeeper.store.db.columns import now
@@ -39,7 +40,7 @@ def test_a_database_that_is_too_new_is_refused_and_left_alone(client, settings):
 def test_an_ended_run_must_have_an_end_time(client):
     client.start("scripted", "Go")
 
-    with pytest.raises(sa.exc.IntegrityError), client._database.transaction() as connection:
+    with pytest.raises(StoreRefused, match="turnkeeper_runs_ended"), client._database.transaction() as connection:
         connection.execute(sa.update(runs).values(status="completed"))
 
 

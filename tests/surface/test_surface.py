@@ -20,7 +20,7 @@ from turnkeeper_ops.cli import commands, spool_client
 PINNED = Path(__file__).with_name("surface.txt")
 PACKAGES = (turnkeeper, turnkeeper_workers, turnkeeper_ops)
 # They have no underscore because other modules use them. The reference leaves them out, so they are private.
-INTERNAL = {"model_config", "model_post_init", "of", "subjects"}
+INTERNAL = {"model_config", "model_post_init", "of", "subjects", "adapter", "limits_for"}
 
 
 def with_default(name, default):

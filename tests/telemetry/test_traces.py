@@ -19,6 +19,7 @@ from support.telemetry import Collector
 from support.waiting import until, until_status
 from turnkeeper import AsyncClient, Client
 from turnkeeper_workers.engine.spans import Spans
+from turnkeeper_workers.kinds.runner import UserCode
 from turnkeeper_workers.testing.stepper import Stepper
 from turnkeeper_workers.worker import trace_export
 
@@ -145,27 +146,34 @@ def test_an_async_start_is_inside_the_callers_span(embedded_settings, apps_spans
     assert [(span.parent.span_id, span.attributes[RUN]) for span in starts] == [(outer.context.span_id, first.id)] * 2
 
 
-def test_an_applications_own_choices_stand(apps_spans, monkeypatch):
+@pytest.mark.parametrize("settings", ["embedded"], indirect=True)
+@pytest.mark.parametrize(
+    ("choice", "shown"), [("none", "spans"), ("silent", "nothing"), ("own", "content"), ("for all", "content")]
+)
+def test_an_applications_own_choices_stand(client, make_stepper, apps_spans, monkeypatch, choice, shown):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "console")
-    own, silent, undecided, covered = trace.get_tracer_provider(), Agent("test"), Agent("test"), Agent("test")
-    silent.instrument = False
-
-    assert trace_export.provider_for([silent, undecided]) is own
     monkeypatch.setattr(Agent, "_instrument_default", False)
-    Agent.instrument_all()
-    trace_export.provider_for([covered])
+    own, agent = trace.get_tracer_provider(), Agent("test", name="agent")
+    agent.instrument = instrument = {"silent": False, "own": True}.get(choice)
+    Agent.instrument_all(choice == "for all")
+    client.start("agent", "A private matter")
+    stepper = make_stepper(agent)
+    stepper.engine.runners = {"agent": UserCode(stepper.catalog.agents, stepper.database.settings, is_traced=True)}
+    stepper.run()
+    stepper.user_code.close()
 
-    assert (silent.instrument, undecided.instrument.include_content, covered.instrument) == (False, False, None)
+    of_requests = [str(span.attributes) for span in apps_spans() if span.name.startswith("chat")]
+    assert (trace_export.tracer_provider(), agent.instrument) == (own, instrument)
+    assert ["A private matter" in each for each in of_requests] == [shown == "content"] * (shown != "nothing")
 
 
 def test_tracing_is_off_unless_asked_for_and_a_missing_exporter_is_named(monkeypatch, caplog):
-    plain = Agent("test")
-    assert trace_export.provider_for([plain]) is None
+    assert trace_export.tracer_provider() is None
 
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "pigeon")
     trace_export.warn_of_missing_exporters()
 
-    assert trace_export.provider_for([plain]) is plain.instrument is None
+    assert trace_export.tracer_provider() is None
     assert 'exporter "pigeon", which is not installed' in caplog.text
 
 

@@ -195,7 +195,7 @@ def test_an_admin_sends_a_plan_and_reads_its_logs_diff_and_evidence(site, yard, 
     assert api.get(f"{run}/logs", params={"follow": True}).text.endswith("hello\n")
     assert "+hello" in api.get(f"{run}/diffs").json()["items"][0]["diff"]
     assert api.get(f"{run}/report").json()["jobs"][0]["evidence"][0]["passed"]
-    assert "only an agent's run" in api.post(f"{run}/fork", json={"turn": 0}).text
+    assert "only an agent's or a workflow's run" in api.post(f"{run}/fork", json={"turn": 0}).text
     job = yard.finish(site.client.get(api.post(f"{run}/merge").json()["id"]))
     assert (job.output["by_hand"], repo.read("NOTES")) == ("ada", "hello")
     driver = api.post("/v1/drivers", json={"repo": repo.url}).json()

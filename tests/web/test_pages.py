@@ -6,13 +6,43 @@ from support.repos import SCRIPTED
 from support.scripted import call, model, script
 from support.stepping import in_background, make_due, take_over
 from support.waiting import results, until
+from turnkeeper import kinds
 from turnkeeper.plans.progress import JobProgress
 from turnkeeper.store.coding.reports import Report
 from turnkeeper.store.run import inspection
 from turnkeeper_ops.web.dashboard import diffs, graph, pages, tabs
+from turnkeeper_workers import approval, step, workflow
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
 POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
+
+
+@SQLITE
+def test_a_workflow_is_started_by_the_api_and_signed_off_on_its_page(site, make_stepper):
+    @workflow
+    async def publish(brief: dict) -> str:
+        text = await step("draft", str.upper, brief["topic"])
+        return text * await approval("Publish <this>?", details=[text], step="sign-off")
+
+    api, visitor, stepper = site.api(), site.visitor(), make_stepper(publish)
+    run = api.post("/v1/runs", json={"name": "publish", "input": {"topic": "<b>tea"}}).raise_for_status().json()
+    path = f"/runs/{run['id']}"
+    stepper.run()
+    for page in (visitor.get(path).text, visitor.get("/inbox").text):
+        assert "Publish &lt;this&gt;?" in page and "&lt;B&gt;TEA" in page
+        assert "Approve with other arguments" not in page and "See the changes" not in page
+    page = visitor.get(path).text
+    assert "<b>draft</b>" in page and "&lt;b&gt;tea" in page and "tab=conversation" not in page
+
+    [request] = api.get(f"/v1{path}").json()["waiting_for"]
+    visitor.post(f"{path}/approve", data={"csrf": visitor.csrf, "request": request["id"]})
+    stepper.run()
+
+    assert '<p class="text">&lt;B&gt;TEA</p>' in visitor.get(path).text and "workflow" in visitor.get("/").text
+    assert (api.get(f"/v1{path}").json()["kind"], api.get(f"/v1{path}/messages").json()) == (
+        "workflow",
+        {"items": []},
+    )
 
 
 @POSTGRESQL
@@ -128,7 +158,7 @@ def test_every_tab_of_every_kind_of_run_opens_for_a_blocked_plan(site, either_ya
     visitor = site.visitor()
 
     for each in site.client.list():
-        for tab in tabs.OF_KIND[each.kind]:
+        for tab in tabs.names_for(kinds.of(each)):
             assert each.id in visitor.get(f"/runs/{each.id}?tab={tab}").raise_for_status().text
 
     assert run.status == "blocked"

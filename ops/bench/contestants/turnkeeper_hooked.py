@@ -1,4 +1,4 @@
-"""Turnkeeper with an agent whose run cannot be kept open between turns."""
+"""Turnkeeper with an agent that has a hook on its run."""
 
 from functools import partial
 

@@ -8,14 +8,14 @@ def remove_the_epoch_check():
     """A turn that was taken over is not told so, by its writes or by its lease."""
     from turnkeeper_workers.engine.lease import Leases
 
-    from turnkeeper.store.turn import moves, turns
+    from turnkeeper.store.turn import turns
 
     @contextmanager
     def owning(database, claim):
         with database.transaction() as connection, turns.locked(connection, claim.id) as run:
             yield run
 
-    patch.object(moves, "_OWNS", f"(given.act <> 'claim' OR {moves._OWNS})").start()
+    # A write that group commit passes over, as it does after a take-over, comes here.
     patch.object(turns, "owning", owning).start()
     patch.object(Leases, "check", lambda *_: None).start()
 

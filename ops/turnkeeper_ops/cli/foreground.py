@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from turnkeeper import Event, Run, Status, StoreUnavailable, queues
+from turnkeeper import Event, Run, Status, StoreUnavailable, kinds, queues
 from turnkeeper.store.coding import jobs
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.run.filters import Only
@@ -39,7 +39,7 @@ class Foreground:
         self._signals: list[int] = []
         self._mid_line = False
         self._seq = max((event.seq for event in run.events()), default=0) if run.turns or run.children else 0
-        self._jobs = JobWatcher(run._client, run.id) if run.kind == "plan" else None
+        self._jobs = JobWatcher(run._client, run.id) if kinds.of(run).has_jobs else None
 
     def attend(self) -> int | None:
         """Returns the signal that ended it, if one did."""
@@ -60,8 +60,10 @@ class Foreground:
     def _warn_of_other_workers(self) -> None:
         with self._service.database.connect() as connection:
             served = workers.slots_by_queue(workers.alive(connection))
-        if self._run.kind == "agent" and queues.of_agent(self._run.name) in served:
-            output.say("Another worker has this agent too. It may take turns of this run, with its own code.")
+        if kinds.of(self._run).runs_user_code and queues.of_agent(self._run.name) in served:
+            output.say(
+                f"Another worker has this {self._run.kind} too. It may take turns of this run, with its own code."
+            )
 
     def _can_go_on(self) -> bool:
         """Ask at the terminal if the run waits for a person. Without a terminal, or if it is blocked, it cannot."""

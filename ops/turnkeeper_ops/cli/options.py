@@ -22,8 +22,9 @@ Input = Annotated[
 Key = Annotated[str | None, typer.Option(help="Makes the start idempotent: the same key gives the same run.")]
 Tenant = Annotated[str | None, typer.Option(help="Whose run it is.")]
 Model = Annotated[str | None, typer.Option(help="Use this model, such as openai:gpt-5, in place of the agent's own.")]
+JsonInput = Annotated[str | None, typer.Option("--input", metavar="JSON", help="A workflow's input.")]
 Deps = Annotated[str | None, typer.Option(metavar="JSON", help="The run's deps.")]
-MaxTurns = Annotated[int | None, typer.Option(min=1, help="Fail after this many model requests.")]
+MaxTurns = Annotated[int | None, typer.Option(min=1, help="Fail after this many turns.")]
 Stream = Annotated[bool, typer.Option("--stream", help="Store the model's text as events while it is written.")]
 Chat = Annotated[bool, typer.Option("--chat", help="Wait for a message after each answer.")]
 AnswerTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="How long a person has to answer.")]
@@ -83,6 +84,7 @@ def parse_budget(texts: list[str] | None) -> Any:
 def start_options(given: Mapping[str, Any]) -> Any:
     """The options of a start among a command's parameters."""
     parsed = {
+        "input": parse_json("--input", given["input"]),
         "deps": parse_json("--deps", given["deps"]),
         "budget": parse_budget(given["budget"]),
         "labels": pairs("--label", given["labels"]),

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from turnkeeper import kinds
 from turnkeeper.model import Event, Request, RunInfo, Status, Usage
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -95,9 +96,9 @@ def exit_code(run: RunInfo) -> int:
 
 
 def _outcome(run: RunInfo) -> str:
-    if run.kind == "job":
+    if kinds.of(run).has_workspace:
         return _what_became_of(run.name, run.id, run.output)
-    if run.kind != "plan":
+    if not kinds.of(run).has_jobs:
         return as_text(run.output)
     lines = [_what_became_of(name, job["id"], job) for name, job in run.output["jobs"].items()]
     landed = {name: repo for name, repo in run.output["repos"].items() if repo["merged"]}
@@ -146,6 +147,9 @@ def describe(event: Event) -> str:
             return f"  -> {data['tool']} {' '.join(data['args'].split())}"
         case "tool.finished":
             return f"  <- {data['tool']} {data['ending']} in {data['seconds']:.2f} s"
+        case "step.finished":
+            cause = f" ({data['error']['type']}: {data['error']['message']})" if "error" in data else ""
+            return f"  step {data['step']}: {data['ending']} in {data['seconds']:.2f} s{cause}"
     details = " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in data.items())
     return f"{event.type} {details}".rstrip()
 

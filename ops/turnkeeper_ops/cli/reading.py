@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper import Client, RunInfo, Status
+from turnkeeper import Client, RunInfo, Status, kinds
 from turnkeeper.store.coding import reports
 from turnkeeper_ops.cli import options, output, plan_graph
 
@@ -34,7 +34,7 @@ def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     client = Client()
     run = client.get(run_id)
     with client._database.connect() as connection:
-        report = reports.gather(connection, run, evidence=False) if run.kind in ("plan", "job") else None
+        report = reports.gather(connection, run, evidence=False) if kinds.of(run).supervises else None
         attached = reports.attached(connection, run.id) if run.children else Counter()
     if as_json:
         more = report.model_dump(include={"jobs", "acceptance", "forecast_seconds"}) if report else {}
@@ -71,7 +71,7 @@ def _facts(run: RunInfo) -> list[tuple[str, object]]:
         *(("waits", output.request_line(request)) for request in run.waiting_for),
         ("tenant", run.tenant),
         ("key", run.key),
-        ("turns", run.kind == "agent" and str(run.turns)),
+        ("turns", kinds.of(run).runs_user_code and str(run.turns)),
         ("parent", run.parent_id),
         ("children", run.children and f"{run.children} (turnkeeper ls --parent {run.id})"),
         ("labels", " ".join(f"{name}={value}" for name, value in run.labels.items())),
@@ -82,5 +82,5 @@ def _facts(run: RunInfo) -> list[tuple[str, object]]:
         ("started", f"{run.created_at.astimezone():%F %T %Z}"),
         ("ended", run.ended_at and f"{run.ended_at.astimezone():%F %T %Z}"),
         ("error", run.error and f"{run.error}\n{(run.error.traceback or '').rstrip()}".rstrip()),
-        ("output", run.status == Status.COMPLETED and run.kind != "plan" and output.as_text(run.output)),
+        ("output", run.status == Status.COMPLETED and not kinds.of(run).has_jobs and output.as_text(run.output)),
     ]

@@ -20,6 +20,7 @@ def start(
     key: options.Key = None,
     tenant: options.Tenant = None,
     model: options.Model = None,
+    input: options.JsonInput = None,
     deps: options.Deps = None,
     max_turns: options.MaxTurns = None,
     stream: options.Stream = False,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from turnkeeper import Client, Run, Status, queues, spool
+from turnkeeper import Client, Run, Status, kinds, queues, spool
 from turnkeeper.store.coding import hosts, jobs
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.run.filters import Only
@@ -45,7 +45,7 @@ def see_through(client: Client, run: Run, run_ids: Collection[str], timeout: flo
         # Its plan hears of it in a turn of its own.
         while is_standing_in and run.parent_id and time.monotonic() - began < (timeout or math.inf):
             parent = client.get(run.parent_id)
-            if parent.kind != "plan" or parent.status not in (Status.QUEUED, Status.RUNNING) or parent.reason:
+            if not kinds.of(parent).has_jobs or parent.status not in (Status.QUEUED, Status.RUNNING) or parent.reason:
                 break
             parent.wait(_LOOK_SECONDS)
 

@@ -34,14 +34,17 @@ def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
             return
         if question := details.get("prompt"):
             output.say(question)
-        output.say(f"{details['tool']} {output.as_text(details['args'])}")
+        if "step" not in details:
+            output.say(f"{details['tool']} {output.as_text(details['args'])}")
+        elif details["args"] != {}:
+            output.say(output.as_text(details["args"]))
         if request.kind == "external":
             if (result := line("Its result, as JSON:")) is None:
                 run.deny(request=request.id)
             else:
                 run.supply(options.parse_json("The result", result), request=request.id)
             return
-        choice = line("Approve? [y]es, [n]o, [e]dit:")
+        choice = line("Approve? [y]es, [n]o:" if question else "Approve? [y]es, [n]o, [e]dit:")
         match "n" if choice is None else choice.strip().lower():
             case "y" | "yes":
                 run.approve(request=request.id)

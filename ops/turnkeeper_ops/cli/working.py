@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from turnkeeper import Client, Run, Settings, Status
+from turnkeeper import Client, Run, Settings, Status, kinds
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.plans import reading, rules
 from turnkeeper.plans.reading import PlanFile
@@ -52,7 +52,7 @@ def worker(
     beat: Annotated[bool, typer.Option("--beat", help="Also send the ticks of the app's schedules.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run agents and plans until SIGTERM, which lets the turns in flight finish."""
+    """Run agents, workflows and plans until SIGTERM, which lets the turns in flight finish."""
     if not (sources or allow_repo):
         raise InvalidInput("A worker needs a SOURCE with agents or a plan, or a repository: --allow-repo PATH_OR_URL")
     if "" in (allow_repo or ()):  # An unset variable must not allow the working directory.
@@ -81,6 +81,7 @@ def run(
     key: options.Key = None,
     tenant: options.Tenant = None,
     model: options.Model = None,
+    input: options.JsonInput = None,
     deps: options.Deps = None,
     max_turns: options.MaxTurns = None,
     stream: options.Stream = False,
@@ -100,7 +101,7 @@ def run(
         raise InvalidInput("--resume continues a run as it was started, so it takes no input and no start options.")
     # A plan's file may have been broken or removed since. Python may choose the store, so it has to be loaded first.
     may_be_a_plan = source.lower().endswith(reading.SUFFIXES)
-    if reading.is_plan(source) or (resume and may_be_a_plan and Client().get(resume).kind == "plan"):
+    if reading.is_plan(source) or (resume and may_be_a_plan and kinds.of(Client().get(resume)).has_jobs):
         file = None if resume else reading.read(source)
         started, signalled = work_on_a_plan(file, prompt or "", start_options, resume, sources or [], cancel_on_exit)
     else:
@@ -130,7 +131,7 @@ def work_on_a_plan(
                 file.refuse(rules.unknown_agents(file.plan, loaded.agents))
                 preflight.refuse_unfit_repos(file, must_be_here=True)
             started = client._start_plan(file, text, None, given)
-        elif (started := client.get(resume or "")).kind != "plan":
+        elif not kinds.of(started := client.get(resume or "")).has_jobs:
             raise InvalidInput(f"Run {resume} is not a plan's. It is of the kind {started.kind}.")
         elif not started.status.ended:
             with suppress(WrongStatus):  # The run's own reason says what it still needs.
@@ -191,7 +192,7 @@ def _load(sources: list[str]) -> tuple[Loaded, Settings]:
 
 def _only_agent(source: str, loaded: Loaded) -> str:
     if not loaded.agents:
-        raise InvalidInput(f"{source} has no agent to run.")
+        raise InvalidInput(f"{source} has no agent or workflow to run.")
     first, *others = loaded.agents
     if others:
         raise InvalidInput(f"{source} has several agents: {', '.join(loaded.agents)}. Name one: {source}:{first}")

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
 
-from turnkeeper import budget, starts, times
+from turnkeeper import budget, kinds, starts, times
 from turnkeeper.budget import Budget
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import InvalidInput
@@ -106,7 +106,7 @@ def integration_of(run_id: str, repo: Repo, attempt: int = 1) -> Target:
 def plan_run(order: PlanOrder, **options: Unpack[PlanOptions]) -> NewRun:
     amounts = stored(order.plan.budget) | budget.parse(options.get("budget") or {})
     return NewRun(
-        kind="plan",
+        kind=kinds.PLAN.name,
         name=order.plan.name,
         records={"input": dumps(stored(order))},
         # Not the plan's content: a start that is repeated after an edit still means the run that has the key.
@@ -118,7 +118,7 @@ def plan_run(order: PlanOrder, **options: Unpack[PlanOptions]) -> NewRun:
 
 def job_run(order: JobOrder, **options: Unpack[PlanOptions]) -> NewRun:
     return NewRun(
-        kind="job",
+        kind=kinds.JOB.name,
         name=order.name,
         records={"input": dumps(stored(order))},
         fingerprint=job_fingerprint(order.plan, order.name, order.repo.url),

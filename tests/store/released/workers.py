@@ -7,6 +7,8 @@ import threading
 import traceback
 from pathlib import Path
 
+from turnkeeper_workers.git import landing
+
 from store.released.agents import AGENTS
 from store.released.folders import PLANS, url_of
 from support.probe import Probe
@@ -15,7 +17,6 @@ from support.stepping import make_due
 from support.waiting import event_types, until
 from support.yard import Yard
 from turnkeeper import Client, Settings
-from turnkeeper_workers.git import landing
 from turnkeeper_workers.testing.stepper import Stepper
 
 BY = "someone"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import random
 from datetime import timedelta
 
+from turnkeeper import kinds
 from turnkeeper.model import RunError, Status
 from turnkeeper.store.fleet import limits
 from turnkeeper.store.run import budgets, trees
@@ -23,12 +23,11 @@ from turnkeeper_workers.engine.outcomes import (
     OverBudget,
     Retry,
     Wait,
+    backoff,
 )
 
 MAX_CRASHES = 2
-_LONGEST_BACKOFF = 60
 _LONGEST_COOLDOWN = timedelta(minutes=15)
-_LONGEST_RETRY_AFTER = 24 * 3600
 
 
 def is_overtaken(run: LockedRun, claim: Claim, outcome: Outcome, changes: Changes) -> bool:
@@ -36,7 +35,7 @@ def is_overtaken(run: LockedRun, claim: Claim, outcome: Outcome, changes: Change
     if run.cancel_requested:
         return not claim.cancel_requested and (isinstance(outcome, Complete) or bool(changes.children))
     late = run.mail_since(claim.mail) if isinstance(outcome, Complete | Fail) else []
-    if claim.kind != "agent":
+    if not kinds.of(claim).runs_user_code:
         return any(mail.kind in ("merge", "attached") for mail in late)
     return isinstance(outcome, Complete) and any(mail.kind == "message" and mail.data["text"] for mail in late)
 
@@ -48,8 +47,7 @@ def apply(run: LockedRun, claim: Claim, outcome: Outcome) -> None:
     if isinstance(outcome, NextTurn | Complete | Wait):
         run.set(deaths=0, crashes=0)
     if run.cancel_requested and not claim.cancel_requested:
-        if run.drafting:
-            run.emit("text.interrupted", turn=run.turns + 1, attempt=run.epoch)
+        run.mark_drafts("text.interrupted")
         trees.settle(run)
         return
     run.void_draft()
@@ -80,8 +78,7 @@ def _retry(run: LockedRun, retry: Retry) -> None:
         message = f"{retry.error.message} (still failing after {run.retries} retries)"
         trees.end(run, Status.FAILED, error=retry.error.model_dump() | {"message": message})
         return
-    backoff = min(2**run.retries, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
-    seconds = max(backoff, min(retry.after or 0, _LONGEST_RETRY_AFTER))
+    seconds = backoff(run.retries, retry.after)
     until = run.now + timedelta(seconds=seconds)
     run.set(retries=run.retries + 1)
     run.emit(

@@ -22,7 +22,7 @@ from turnkeeper.store.run.filters import Only
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper.store.waits import grants
 from turnkeeper_workers.engine.db_retry import warn
-from turnkeeper_workers.engine.engine import Broker
+from turnkeeper_workers.engine.engine import Broker, log_failure
 from turnkeeper_workers.engine.fairness import Choice, choose, window
 from turnkeeper_workers.engine.limiter import Limiter
 from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
@@ -82,7 +82,8 @@ class Dispatcher:
         """Look for what no notification announces: deadlines, dead workers' turns and lost tickets."""
         self._announce()
         if not self.flags.draining:
-            dispatch.enforce_deadlines(self.database)
+            for run_id in dispatch.enforce_deadlines(self.database):
+                log_failure(run_id, "DeadlineExceeded")
             self._unserved.note(self._slots)
             self._fail_orphans()
             self._give_up_on_hosts()
@@ -194,7 +195,8 @@ class Dispatcher:
     def _fail_orphans(self) -> None:
         patience = self.database.settings.orphan_seconds
         if (lately := self._unserved.served_within(patience)) is not None:
-            dispatch.fail_orphans(self.database, lately, patience, self.only)
+            for run_id in dispatch.fail_orphans(self.database, lately, patience, self.only):
+                log_failure(run_id, "NoWorker")
 
     def _give_up_on_hosts(self) -> None:
         if not self._has_repos:

@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from turnkeeper.errors import StoreUnavailable
-from turnkeeper.model import RunError
+from turnkeeper import kinds
+from turnkeeper.errors import StoreRefused, StoreUnavailable
+from turnkeeper.model import RunError, Status
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import dispatch
 from turnkeeper.store.fleet.hooks import HookCall
@@ -21,10 +22,10 @@ from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.engine.isolation import DEATHS_BEFORE_ISOLATION, Isolation
 from turnkeeper_workers.engine.lease import Lease, Leases
 from turnkeeper_workers.engine.metrics import TurnMetrics
-from turnkeeper_workers.engine.outcomes import Fail, Interrupted, NextTurn, Outcome, Retry, name_of
+from turnkeeper_workers.engine.outcomes import Block, Fail, Interrupted, NextTurn, Outcome, Retry, name_of
 from turnkeeper_workers.engine.shared_flags import SharedFlags
 from turnkeeper_workers.engine.spans import Spans
-from turnkeeper_workers.engine.turn import Kind, Turn
+from turnkeeper_workers.engine.turn import Changes, Runner, Turn
 
 log = logging.getLogger("turnkeeper")
 current_run_id: ContextVar[str | None] = ContextVar("turnkeeper_run_id", default=None)
@@ -48,7 +49,10 @@ class Broker(Protocol):
 @dataclass
 class Engine:
     worker: str
-    kinds: Mapping[str, Kind]
+    version: str
+    """Of the user's code."""
+    runners: Mapping[str, Runner]
+    """By kind."""
     database: Database
     leases: Leases
     flags: SharedFlags
@@ -68,18 +72,22 @@ class Engine:
             with self._claim(ticket) as turn:
                 if turn is None:
                     return "skipped"
-                # Only agents run users' code in this process.
-                is_suspect = turn.run.kind == "agent" and turn.run.deaths >= DEATHS_BEFORE_ISOLATION
+                is_suspect = kinds.of(turn.run).runs_user_code and turn.run.deaths >= DEATHS_BEFORE_ISOLATION
                 alone = self.isolation if is_suspect else None
                 outcome = alone.step(turn) if alone else self._step(turn)
                 publish = self.broker is not None and self.flags.no_backlog and not self.flags.draining
                 successor = self._commit(turn, outcome, publish) if outcome else None
         except Superseded:
-            message = "Run %s was taken over or ended meanwhile, so this turn stored nothing more"
-            log.warning(message, ticket.run_id, extra={"run_id": ticket.run_id})
+            _log(logging.WARNING, ticket.run_id, "was taken over or ended meanwhile, so this turn stored nothing more")
             return "superseded"
         except StoreUnavailable:
             return "abandoned"  # Only a shutdown gives up on the database.
+        except StoreRefused:
+            # The error's text may quote a prompt. The database's own log has it.
+            _log(
+                logging.ERROR, ticket.run_id, "cannot go on, as the database refuses to change it. See that one's log."
+            )
+            return "abandoned"
         if successor and self.broker is not None:
             self.broker.publish([self.route(successor)])
         elif not publish or turn.run.limited or isinstance(outcome, NextTurn):
@@ -97,8 +105,8 @@ class Engine:
                     self._commit(turn, self._step(turn), publish=False)
 
     def close(self) -> None:
-        for kind in self.kinds.values():
-            kind.close()
+        for runner in set(self.runners.values()):
+            runner.close()
         self.leases.close()
 
     @contextmanager
@@ -132,28 +140,58 @@ class Engine:
         outer = current_run_id.set(run.id)
         try:
             with self.spans.turn(run) if self.spans else nullcontext():
-                yield Turn(run, lease, self.leases, self.database, self.flags, self.worker)
+                yield Turn(run, lease, self.leases, self.database, self.flags, self.version)
         finally:
             current_run_id.reset(outer)
 
     def _commit(self, turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
-        successor = turn.commit(outcome, publish=publish)
+        successor = self._commit_or_block(turn, outcome, publish)
+        row = turn.run.latest.row
+        if row["status"] == Status.FAILED:
+            log_failure(turn.run.id, row["error"]["type"])
+        elif row["status"] == Status.BLOCKED:
+            _log(logging.ERROR if turn.refusal else logging.WARNING, turn.run.id, f"is blocked. {_see(turn.run.id)}")
         outcome = turn.outcome or outcome
         ending = name_of(outcome)
-        self.metrics.count_turn(turn.run, ending, turn.changes.seconds, turn.changes.usage)
+        self.metrics.count_turn(turn.run, ending, turn.changes.seconds, row["usage"])
         if self.spans:
             self.spans.note_ending(ending, outcome.error.type if isinstance(outcome, Fail | Retry) else None)
         return successor
 
+    @staticmethod
+    def _commit_or_block(turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
+        """A turn that cannot be stored would otherwise be taken over, and repeated, for ever."""
+        try:
+            if turn.refusal is None:
+                return turn.commit(outcome, publish=publish)
+        except (Superseded, StoreUnavailable):
+            raise
+        except Exception as error:
+            turn.refusal = error
+        assert turn.refusal
+        turn.changes = Changes()
+        cause, way_out = RunError.of(turn.refusal), f"Mend the cause, then: turnkeeper resume {turn.run.id}"
+        return turn.commit(Block(f"Its turn could not be stored. {cause}\n{way_out}"), publish=False)
+
     def _step(self, turn: Turn) -> Outcome:
         try:
-            return self.kinds[turn.run.kind].step(turn)
+            return self.runners[turn.run.kind].step(turn)
         except (Superseded, StoreUnavailable):
             raise
         except Exception as error:
             if turn.lease.stopped and not turn.run.cancel_requested:
                 return Interrupted()
-            failure = RunError.of(error)
-            # The error's text may quote a prompt, so only the run keeps it.
-            log.error("A run failed outside its own code (%s). See: turnkeeper show %s", failure.type, turn.run.id)
-            return Fail(failure)
+            return Fail(RunError.of(error))
+
+
+def log_failure(run_id: str, error_type: str) -> None:
+    """The error's text may quote a prompt, so only the run keeps it."""
+    _log(logging.ERROR, run_id, f"failed with {error_type}. {_see(run_id)}")
+
+
+def _see(run_id: str) -> str:
+    return f"See: turnkeeper show {run_id}"
+
+
+def _log(level: int, run_id: str, what: str) -> None:
+    log.log(level, "Run %s %s", run_id, what, extra={"run_id": run_id})

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from turnkeeper import queues
+from turnkeeper import kinds, queues
 from turnkeeper.model import RunInfo
 from turnkeeper.store.coding import check_cache, logs
 from turnkeeper.store.fleet import workers
@@ -28,9 +28,9 @@ class Fleet:
     def look(self, run_ids: Collection[str]) -> dict[str, RunInfo]:
         return self._turn.consult(runs.get_all, run_ids)
 
-    def live_below(self, *kinds: str) -> list[RunInfo]:
+    def live_below(self, having: Callable[[kinds.Kind], bool]) -> list[RunInfo]:
         rows = self._turn.consult(lambda it: runs.descendants(it, self._turn.run.id, live=True))
-        return list(self.look([row.id for row in rows if row.kind in kinds]).values())
+        return list(self.look([row.id for row in rows if having(kinds.of(row))]).values())
 
     def was_swept(self, run_id: str) -> bool:
         """Whether it was cancelled along with a run above it, or with its host."""

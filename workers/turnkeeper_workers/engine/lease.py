@@ -28,6 +28,8 @@ class Stop(Enum):
     LOST = auto()
     CANCELLED = auto()
     SHUTDOWN = auto()
+    REFUSED = auto()
+    """Its progress cannot be stored."""
 
 
 class Lease:

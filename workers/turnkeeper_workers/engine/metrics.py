@@ -33,8 +33,8 @@ class TurnMetrics:
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def count_turn(self, run: Claim, ending: str, seconds: float, usage: Mapping[str, float] | None) -> None:
-        """`usage` is the run's own so far, if the turn has stored it."""
+    def count_turn(self, run: Claim, ending: str, seconds: float, usage: Mapping[str, float]) -> None:
+        """`usage` is the run's own so far."""
         queue = queues.anywhere(run.queue)
         with self._lock:
             amounts = self._amounts
@@ -42,7 +42,7 @@ class TurnMetrics:
             amounts[counters.TURNS_WITHIN, queue, _BUCKETS[bisect_left(counters.BOUNDS, seconds)]] += 1
             amounts[counters.TURN_SECONDS, queue] += seconds
             for measure, (name, *labels) in _USAGE.items():
-                if usage and (more := usage.get(measure, 0) - run.usage.get(measure, 0)) > 0:
+                if (more := usage.get(measure, 0) - run.usage.get(measure, 0)) > 0:
                     amounts[name, queue, *labels] += more
 
     def count_takeover(self) -> None:

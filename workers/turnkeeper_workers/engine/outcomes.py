@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,12 @@ from turnkeeper.model import RunError
 
 @dataclass(frozen=True)
 class NextTurn:
-    """The step is done, and the next one is due."""
+    """The turn is done, and the next one is due."""
 
 
 @dataclass(frozen=True)
 class Retry:
-    """Wait out an error that passes, then take the same step again. After `limit` retries the run fails."""
+    """Wait out an error that passes, then take the same turn again. After `limit` retries the run fails."""
 
     error: RunError
     limit: int
@@ -75,6 +76,11 @@ class Crashed:
 
 
 Outcome = NextTurn | Retry | Wait | OverBudget | Block | Complete | Fail | CleanedUp | Interrupted | Crashed
+
+
+def backoff(retries: int, asked_for: float | None) -> float:
+    """The seconds to wait after this many retries: from 1, doubling up to 60, or what a server has asked for."""
+    return max(min(2.0 ** min(retries, 6), 60) * random.uniform(0.5, 1), min(asked_for or 0, 24 * 3600))
 
 
 _NAMES = {NextTurn: "continue", OverBudget: "over_budget", CleanedUp: "cleaned_up"}

@@ -1,37 +1,47 @@
-"""What the engine gives a kind of run for one turn."""
+"""A claimed run: what a kind of run can read and store during one turn, and the commit that ends the turn."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import wait
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from turnkeeper.errors import StoreRefused, TurnkeeperError
 from turnkeeper.model import Status
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet.hooks import OCCASIONS
-from turnkeeper.store.run import budgets, records, trees
+from turnkeeper.store.run import budgets, records, runs, trees
 from turnkeeper.store.run.transitions import LockedRun
 from turnkeeper.store.turn import actions, turns
 from turnkeeper.store.turn.claims import Claim, Ticket
-from turnkeeper.store.turn.group_commit import Reply, is_stored
+from turnkeeper.store.turn.group_commit import loop_is_idle
 from turnkeeper.store.turn.turns import Changes, Stopping, Superseded
 from turnkeeper.store.waits import inbox
 from turnkeeper.store.waits.inbox import Mail
 from turnkeeper_workers.engine import commit
 from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.engine.lease import Lease, Leases, Stop
-from turnkeeper_workers.engine.outcomes import Complete, Interrupted, NextTurn, Outcome
+from turnkeeper_workers.engine.outcomes import Interrupted, NextTurn, Outcome
 from turnkeeper_workers.engine.shared_flags import SharedFlags
 
-__all__ = ["OCCASIONS", "Changes", "Kind", "Mail", "Stop", "Stopping", "Superseded", "Turn", "actions"]
+__all__ = [
+    "OCCASIONS",
+    "Changes",
+    "Mail",
+    "Runner",
+    "Stop",
+    "Stopping",
+    "Superseded",
+    "Turn",
+    "actions",
+    "loop_is_idle",
+]
 
 T = TypeVar("T")
 
 
-class Kind(Protocol):
-    """A state machine from a checkpoint to an outcome."""
+class Runner(Protocol):
+    """Takes the turns of one kind of run: a function from a checkpoint to an outcome."""
 
     def step(self, turn: Turn) -> Outcome:
         """Do one turn. What is left in `turn.changes` is committed with the outcome."""
@@ -39,40 +49,31 @@ class Kind(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass
-class Sending:
-    """A write that was begun without the turn's thread."""
-
-    reply: Reply
-    number: int
-    changes: Changes
-    error: Exception | None = None
-
-
 class Turn:
-    """A claimed run. Its methods block, outlast an outage, and belong to the turn's own thread, except as they say."""
+    """Its methods block, outlast an outage, and belong to the turn's own thread."""
 
     def __init__(
-        self, run: Claim, lease: Lease, leases: Leases, database: Database, flags: SharedFlags, worker: str
+        self, run: Claim, lease: Lease, leases: Leases, database: Database, flags: SharedFlags, version: str
     ) -> None:
         self.run = run
         self.lease = lease
         self.changes = Changes()
-        self.held: Changes | None = None
         self.outcome: Outcome | None = None
         """How the commit ended the turn. That is as interrupted, if something had arrived meanwhile."""
+        self.refusal: Exception | None = None
+        """The error of a read or a write that waiting would not mend. The run blocks with it."""
         self.max_retries = database.settings.max_retries
         self._leases = leases
         self._database = database
         self._flags = flags
-        self._worker = worker
+        self._version = version
+        self._worker: str = run.latest.row["worker"]
         self._writes = run.writes
         self._children = run.children
         self._began = time.monotonic()
-        self._ahead: Sending | None = None
 
     def read(self, names: Collection[str]) -> dict[str, str]:
-        return self._retry_in_outage(lambda: records.read_at_once(self._database, self.run.id, names)) if names else {}
+        return self.consult(records.read, self.run.id, names) if names else {}
 
     def read_prefix(self, prefix: str) -> dict[str, str]:
         return self.consult(records.read_prefix, self.run.id, prefix)
@@ -85,8 +86,11 @@ class Turn:
         """What has arrived since the claim. It is in the next turn's inbox too."""
         return self.consult(inbox.read, self.run.id, self.run.mail, 2**31 - 1)
 
+    def children_names(self) -> dict[str, str]:
+        return {row.id: row.name for row in self.consult(runs.descendants, self.run.id)}
+
     def may_spend(self) -> bool:
-        """Ask before a turn that costs something. If the answer is no, end with `OverBudget`."""
+        """Ask before work that costs something. If the answer is no, end with `OverBudget`."""
         return not self.run.budgeted or self.under_lock(budgets.reserve)
 
     def admit_child(self) -> str | None:
@@ -102,8 +106,7 @@ class Turn:
             with turns.owning(self._database, self.run) as run:
                 return action(run)
 
-        self._settle()
-        return self._owning(attempt)
+        return self._persistently(attempt)
 
     def consult(self, read: Callable[..., T], *args: Any) -> T:
         """For the engine's own parts. `read` is given a connection first."""
@@ -112,40 +115,17 @@ class Turn:
             with self._database.connect() as connection:
                 return read(connection, *args)
 
-        return self._retry_in_outage(attempt)
+        return self._persistently(attempt)
 
     def save(self, changes: Changes) -> None:
         """Store progress now. Raises `Superseded` if the run was taken over."""
-        self._write(lambda number: turns.save(self._database, self.run, number, changes))
-
-    def save_soon(self, changes: Changes) -> Sending | None:
-        """Begin to store progress, from another thread while this one is idle. None means that `save` has to."""
-        if self.held or (self._ahead and not is_stored(self._ahead.reply)):
-            return None
-        if (reply := turns.save_soon(self._database, self.run, self._writes + 1, changes)) is None:
-            return None
         self._writes += 1
-        self._ahead = Sending(reply, self._writes, changes)
-        return self._ahead
+        self._persistently(lambda: turns.save(self._database, self.run, self._writes, changes))
 
-    def hold(self, changes: Changes) -> bool:
-        """Leave records and events for the commit, from another thread while this one is idle.
-
-        If any other write comes first, or the turn does not continue, they are saved by themselves ahead of it.
-        """
-        self.held = self.held or changes
-        return self.held is changes
-
-    def save_held(self) -> None:
-        held, self.held = self.held, None
-        if held:
-            self.save(held)
-
-    def finish_saving(self, sending: Sending) -> None:
-        """For a write that its reply does not show to be stored. Raises as `save` would."""
-        self._settle()
-        if sending.error:
-            raise sending.error
+    @property
+    def is_asked_to_end(self) -> bool:
+        """Whether a shutdown, or a pause that the last write has seen, waits for this turn."""
+        return self._flags.draining or bool(self.run.latest.row["pause_requested"])
 
     @property
     def surely_held(self) -> bool:
@@ -154,79 +134,52 @@ class Turn:
     def stopped(self) -> Stop | None:
         """Ask before an effect. Unless the turn is `surely_held`, this asks the database."""
         if not self.surely_held:
-            self._retry_in_outage(lambda: self._leases.check([self.lease]))
+            self._persistently(lambda: self._leases.check([self.lease]))
         return self.lease.stopped
 
     def catch_up(self) -> None:
         """Go on from the writes that a subprocess has made under this claim."""
-        run = self._retry_in_outage(lambda: turns.held(self._database, self.run.id, self.run.epoch, self._worker))
+        run = self._persistently(lambda: turns.held(self._database, self.run.id, self.run.epoch, self._worker))
         if run is None:
             raise Superseded
         self._writes = run.writes
 
     def commit(self, outcome: Outcome, *, publish: bool) -> Ticket | None:
         """End the turn. With `publish`, returns the successor's ticket, which the caller has to send."""
-        run, changes, self.outcome = self.run, self.changes, outcome
-        changes.events.extend(self._closing_events(outcome))
-        changes.seconds = time.monotonic() - self._began
-        if (continues := isinstance(outcome, NextTurn)) and self.held:
-            held, self.held = self.held, None
-            changes.events[:0] = held.events
-            changes.records |= {name: body for name, body in held.records.items() if name not in changes.drop}
+        claim, seconds, self.outcome = self.run, time.monotonic() - self._began, outcome
+        self.changes.seconds = seconds
 
-        def write(number: int) -> bool:
-            if continues and (sent := turns.advance_at_once(self._database, run, number, changes, publish)) is not None:
-                return sent
-            if isinstance(outcome, Complete) and turns.complete_at_once(
-                self._database, run, number, changes, outcome.output
-            ):
-                return False
-            with turns.writing(self._database, run, number) as locked:
-                if locked is None:
-                    return False
-                overtaken = commit.is_overtaken(locked, run, outcome, changes)
-                self.outcome = Interrupted() if overtaken else outcome
-                if overtaken:
-                    events = self._closing_events(self.outcome)
-                    turns.apply(locked, run, Changes(usage=changes.usage, seconds=changes.seconds, events=events))
-                    commit.apply(locked, run, self.outcome)
-                    return False
-                turns.apply(locked, run, changes)
-                commit.apply(locked, run, outcome)
-                is_plain = (locked.status, locked.queue, locked.limited) == (Status.QUEUED, run.queue, False)
-                if sent := publish and continues and is_plain:
-                    locked.set(published_at=locked.now)
-                return bool(sent)
+        def end(run: LockedRun) -> None:
+            overtaken = commit.is_overtaken(run, claim, outcome, self.changes)
+            self.outcome = Interrupted() if overtaken else outcome
+            turns.apply(run, claim, Changes(usage=self.changes.usage, seconds=seconds) if overtaken else self.changes)
+            self._sign(run, self.outcome)
+            commit.apply(run, claim, self.outcome)
+            if isinstance(self.outcome, NextTurn) and (run.status, run.queue) == (Status.QUEUED, claim.queue):
+                run.is_dispatched_here = True
+                run.set(published_at=run.now if publish and not run.limited else None)
 
-        return Ticket(run.id, run.epoch, run.name, run.step + 1, run.queue) if self._write(write) else None
+        self._writes += 1
+        self._persistently(lambda: turns.write(self._database, claim, self._writes, end))
+        is_published = claim.latest.row["published_at"] is not None
+        return Ticket(claim.id, claim.epoch, claim.name, claim.step + 1, claim.queue) if is_published else None
 
-    def _closing_events(self, outcome: Outcome) -> list[tuple[str, dict[str, Any]]]:
-        where = {"step": self.run.step, "worker": self._worker}
-        suspended = self._flags.draining and isinstance(outcome, NextTurn | Interrupted)
-        finished = [] if isinstance(outcome, Interrupted) else [("turn.finished", where)]
-        return finished + ([("run.suspended", where)] if suspended else [])
+    def _sign(self, run: LockedRun, outcome: Outcome) -> None:
+        where = {"step": self.run.step, "worker": self._worker, "version": self._version}
+        if not isinstance(outcome, Interrupted):
+            run.emit("turn.finished", **where)
+        if self._flags.draining and isinstance(outcome, NextTurn | Interrupted):
+            run.emit("run.suspended", **where)
 
-    def _write(self, write: Callable[[int], T]) -> T:
-        self.save_held()
-        self._settle()
-        number = self._writes = self._writes + 1
-        return self._owning(lambda: write(number))
-
-    def _settle(self) -> None:
-        """Writes are made in order, so the one that was sent ahead comes first. Its error is its sender's."""
-        sending, self._ahead = self._ahead, None
-        if sending and wait([sending.reply]) and not is_stored(sending.reply):
-            try:
-                self._owning(lambda: turns.save(self._database, self.run, sending.number, sending.changes))
-            except Exception as error:
-                sending.error = error
-
-    def _owning(self, action: Callable[[], T]) -> T:
+    def _persistently(self, action: Callable[[], T]) -> T:
+        """An error that ends the turn also stops its lease, so that no handler of the user's can go on past it."""
         try:
-            return self._retry_in_outage(action)
+            return retry_in_outage(action, give_up=lambda: self._flags.overdue)
         except (Superseded, Stopping) as error:
             self.lease.stop(Stop.LOST if isinstance(error, Superseded) else Stop.CANCELLED)
             raise
-
-    def _retry_in_outage(self, action: Callable[[], T]) -> T:
-        return retry_in_outage(action, give_up=lambda: self._flags.overdue)
+        except Exception as error:
+            if isinstance(error, StoreRefused) or not isinstance(error, TurnkeeperError):
+                self.refusal = self.refusal or error
+                self.lease.stop(Stop.REFUSED)
+            raise

@@ -1,31 +1,32 @@
-"""How a worker runs one agent."""
+"""How a worker runs one agent or workflow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
-
-from pydantic_ai.agent import AbstractAgent
 
 from turnkeeper import times
 from turnkeeper.errors import InvalidInput
+from turnkeeper.settings import Settings
 from turnkeeper.starts import check_name, group_subjects, model_subjects
 from turnkeeper_workers.engine.turn import OCCASIONS
-
-AnyAgent = AbstractAgent[Any, Any]
+from turnkeeper_workers.kinds import registry
+from turnkeeper_workers.kinds.adapter import Adapter
+from turnkeeper_workers.steps.turn import Limits
 
 
 @dataclass(frozen=True, eq=False)
 class AgentConfig:
-    """An agent with options. Give it to `create_app` or `install` in the agent's place.
+    """An agent or a workflow, with options. Give it to `create_app` or `install` in the agent's place.
 
     `deps` turns the deps of a start into the real ones. It is called for each turn, with the start's deps
     validated as its first parameter's type, and may be async or return a context manager.
     The limits default to the worker's settings of the same names.
     """
 
-    agent: AnyAgent
+    agent: Any
     _: KW_ONLY
     name: str | None = None
     deps: Callable[..., Any] | None = None
@@ -39,8 +40,8 @@ class AgentConfig:
     hooks: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.agent, AbstractAgent):
-            raise InvalidInput(f"Expected a Pydantic AI Agent, and got a {type(self.agent).__name__}.")
+        if "deps" not in self.adapter.takes and self.deps:
+            raise InvalidInput(f"A {self.adapter.kind.name} takes no deps. Let its steps make what they need.")
         for limit in ("max_turns", "model_timeout", "tool_timeout"):
             if (value := getattr(self, limit)) is not None and value <= 0:
                 raise InvalidInput(f"{limit} must be above 0, not {value}.")
@@ -52,15 +53,36 @@ class AgentConfig:
     @property
     def subjects(self) -> list[str]:
         """What limits can name about this agent's runs, besides its name."""
-        model = self.agent.model
-        return group_subjects(self.groups) + model_subjects(model if isinstance(model, str | None) else model.model_id)
+        return group_subjects(self.groups) + model_subjects(self.adapter.model_of(self.agent))
+
+    @cached_property
+    def adapter(self) -> type[Adapter]:
+        return registry.adapter_of(self.agent)
+
+    def limits_for(self, given: Mapping[str, Any], settings: Settings) -> Limits:
+        """For a run that was started with these options."""
+        return Limits(
+            max_turns=given.get("max_turns") or self.max_turns or settings.max_turns,
+            max_retries=settings.max_retries if self.max_retries is None else self.max_retries,
+            model_timeout=self.model_timeout or settings.model_timeout,
+            tool_timeout=self.tool_timeout or settings.tool_timeout,
+            answer_timeout=times.optional_seconds(given.get("answer_timeout", self.answer_timeout), "answer_timeout"),
+        )
 
 
-def by_name(agents: Iterable[AnyAgent | AgentConfig]) -> dict[str, AgentConfig]:
+def name_among(configs: Mapping[str, AgentConfig], agent: object) -> str:
+    """For what takes a name, an agent or a workflow."""
+    if isinstance(agent, str):
+        return agent
+    registered = (name for name, config in configs.items() if config.agent is agent)
+    return next(registered, None) or registry.adapter_of(agent).name_of(agent) or ""
+
+
+def by_name(agents: Iterable[object]) -> dict[str, AgentConfig]:
     configs: dict[str, AgentConfig] = {}
     for each in agents:
         config = each if isinstance(each, AgentConfig) else AgentConfig(each)
-        if (name := config.name or config.agent.name) is None:
+        if (name := config.name or config.adapter.name_of(config.agent)) is None:
             raise InvalidInput(
                 'Runs find their agent by name, and one has none. Give it one: Agent(..., name="auditor")'
             )

@@ -6,7 +6,13 @@ import asyncio
 import inspect
 import typing
 from collections.abc import Callable
-from contextlib import AsyncExitStack, _AsyncGeneratorContextManager, _GeneratorContextManager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncContextDecorator,
+    AsyncExitStack,
+    ContextDecorator,
+)
 from functools import cache
 from typing import Any
 
@@ -15,27 +21,24 @@ from pydantic import PydanticUserError, ValidationError
 from turnkeeper.encoding import typed
 from turnkeeper.errors import InvalidInput
 from turnkeeper.starts import explain
-from turnkeeper_workers.kinds.config import AgentConfig
 
 
-async def open_deps(config: AgentConfig, data: Any, stack: AsyncExitStack) -> tuple[Any, bool]:
-    """The deps, and whether the stack has to close them."""
-    factory = config.deps
+async def open_deps(factory: Callable[..., Any] | None, shape: Any, data: Any, stack: AsyncExitStack) -> Any:
+    """Without a factory, they are validated as `shape`."""
     if factory is None:
-        shape = config.agent.deps_type
-        return data if shape in (type(None), object) else _validated(shape, data), False
-    arguments = [_validated(shape, data) for shape in _first_parameter(factory)]
+        return data if shape in (type(None), object) else _validated(shape, data)
+    arguments = [_validated(each, data) for each in _first_parameter(factory)]
     if inspect.iscoroutinefunction(factory):
-        return await factory(*arguments), False
+        return await factory(*arguments)
     made = await asyncio.to_thread(factory, *arguments)
     # Only what a decorated generator returns is entered: a client that is a context manager too may be shared.
-    if isinstance(made, _AsyncGeneratorContextManager):
-        return await stack.enter_async_context(made), True
-    if isinstance(made, _GeneratorContextManager):
+    if isinstance(made, AsyncContextDecorator) and isinstance(made, AbstractAsyncContextManager):
+        return await stack.enter_async_context(made)
+    if isinstance(made, ContextDecorator) and isinstance(made, AbstractContextManager):
         deps = await asyncio.to_thread(made.__enter__)
         stack.push_async_exit(lambda *error: asyncio.to_thread(made.__exit__, *error))
-        return deps, True
-    return made, False
+        return deps
+    return made
 
 
 @cache

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import queue
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from turnkeeper.store.turn.group_commit import is_stored
 from turnkeeper_workers.engine.outcomes import Outcome
 from turnkeeper_workers.engine.turn import Changes, Turn
 from turnkeeper_workers.steps.event_loops import Loop
@@ -26,81 +23,58 @@ _LOOK_SECONDS = 1.0
 class Bridge:
     def __init__(self, loop: Loop, turn: Turn) -> None:
         self.loop = loop
-        self._done_at = time.monotonic()
+        self.quiet_since = time.monotonic()
+        """When the last errand was done. Time spent waiting for the database counts against nobody's code."""
         self._turn = turn
         self._is_over = False
-        self._sending = threading.Lock()
         self._errands: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
-        self._last: Future[Any] | None = None
 
-    @property
-    def quiet_since(self) -> float:
-        """When the last errand was done. Time spent waiting for the database counts against nobody's code."""
-        return time.monotonic() if self._last and not self._last.done() else self._done_at
-
-    @property
-    def _is_idle(self) -> bool:
-        return not self._is_over and (self._last is None or self._last.done())
+    def ask(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Errands are done in order, and one that was asked for is done even if nobody waits for it."""
+        future: Future[T] = Future()
+        self._errands.put((future, partial(work, *args)))
+        return future
 
     async def errand(self, work: Callable[..., T], *args: Any) -> T:
-        """Errands are done in order, and one that was asked for is done even if its caller is cancelled."""
         if self._is_over:
             raise asyncio.CancelledError
-        await self.loop.until_done(future := self._ask(partial(work, *args)))
-        return future.result()
+        try:
+            return await asyncio.shield(asyncio.wrap_future(self.ask(work, *args)))
+        except Exception:
+            if self._turn.lease.stopped:  # The turn is over, which is nothing for the user's code to handle.
+                raise asyncio.CancelledError from None
+            raise
 
     async def save(self, changes: Changes) -> None:
-        """Store progress, in order with the errands. A plain write goes straight to its batch."""
-        with self._sending:
-            sending = self._turn.save_soon(changes) if self._is_idle else None
-        if sending is None:
-            await self.errand(self._turn.save, changes)
-            return
-        self._last = sending.reply
-        await self.loop.until_done(sending.reply)
-        self._done_at = time.monotonic()
-        if not is_stored(sending.reply):
-            await self.errand(self._turn.finish_saving, sending)
-
-    def hold(self, changes: Changes) -> bool:
-        """Leave a write for a commit that is only moments away. False means that it has to be saved."""
-        with self._sending:
-            return self._is_idle and self._turn.hold(changes)
+        await self.errand(self._turn.save, changes)
 
     async def is_stopped(self) -> bool:
-        """Ask before an effect. Whatever came before is then stored."""
-        if self._turn.held:
-            await self.errand(self._turn.save_held)
+        """Ask before an effect."""
         return not self._turn.surely_held and await self.errand(self._turn.stopped) is not None
 
     def run(self, play: Coroutine[Any, Any, Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
-        """`give_up` is asked after each quiet second, for when the coroutine cannot end by itself."""
+        """`give_up` is asked once a second, for when the coroutine cannot end by itself."""
         played = asyncio.run_coroutine_threadsafe(play, self.loop.loop)
         played.add_done_callback(lambda _: self._errands.put(None))
         try:
             return self._serve(played, give_up)
         finally:
-            # The commit comes next, and a tool that was left behind must not get a write in ahead of it.
-            with self._sending:
-                self._is_over = True
+            self._is_over = True
             played.cancel()
 
-    def _ask(self, work: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
-        with self._sending:
-            self._last = future
-            self._errands.put((future, work))
-        return future
-
     def _serve(self, played: Future[Outcome], give_up: Callable[[], Outcome | None]) -> Outcome:
+        look_at = time.monotonic() + _LOOK_SECONDS
         while True:
-            with suppress(queue.Empty):
-                if (job := self._errands.get(timeout=_LOOK_SECONDS)) is None:
-                    return played.result()
-                perform(*job)
-                self._done_at = time.monotonic()
+            try:
+                errand = self._errands.get(timeout=max(look_at - time.monotonic(), 0))
+            except queue.Empty:
+                if outcome := give_up():
+                    return outcome
+                look_at = time.monotonic() + _LOOK_SECONDS
                 continue
-            if self._turn.held:  # The commit is not coming soon after all: something blocks the loop.
-                self._ask(self._turn.save_held)
-            if outcome := give_up():
-                return outcome
+            if errand is None:
+                return played.result()
+            began = time.monotonic()
+            perform(*errand)
+            self.quiet_since = time.monotonic()
+            look_at += self.quiet_since - began

@@ -1,263 +1,218 @@
-"""Runs the calls of one turn, each at most once and within its time limit, and stores their results."""
+"""One attempt at a tool call, a step or a workflow's turn. It runs unless its result is stored, and stores it."""
 
 from __future__ import annotations
 
 import asyncio
-import itertools
+import math
 import time
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import ModelResponse, ModelRetry, RunContext, ToolCallPart
-
-from turnkeeper.encoding import digest
-from turnkeeper_workers.engine.outcomes import Block, Interrupted, Outcome, Wait
-from turnkeeper_workers.engine.turn import Stop, Superseded
-from turnkeeper_workers.kinds.pydantic_ai import model_errors, results, run_state
+from turnkeeper.errors import InvalidInput
+from turnkeeper.model import RunError
+from turnkeeper_workers.engine.outcomes import Block, Fail, Interrupted, Outcome
+from turnkeeper_workers.engine.turn import Changes, Stop
 from turnkeeper_workers.steps import context
-from turnkeeper_workers.steps.bridge import Bridge
 from turnkeeper_workers.steps.event_loops import Label
-from turnkeeper_workers.steps.journal import state_changes
-from turnkeeper_workers.steps.scope import Scope, Surroundings
-from turnkeeper_workers.steps.scope import scope as current_scope
-from turnkeeper_workers.steps.task_tree import branch
+from turnkeeper_workers.steps.journal import Entry, change_state, state_changes
+from turnkeeper_workers.steps.scope import StepScope
+from turnkeeper_workers.steps.task_tree import Branch
 from turnkeeper_workers.steps.thread_pool import started_here
 
-GRACE_SECONDS = 5.0
-"""How long a turn that has to end waits for work that it would rather not interrupt."""
-
-Ending = Outcome | Callable[[], Any]
-"""What the turn has to end with, or a function that returns or raises as the tool did."""
+if TYPE_CHECKING:
+    from turnkeeper_workers.steps.turn import Steps
 
 
-@dataclass
-class Call:
-    tool: str
-    place: str
-    """Its position in the response."""
-    slot: str
-    """Its journal entry. A wrapper may call a tool more than once, as one that handles approvals does."""
-    key: str
-    unsafe: bool
-    seconds: float
-    scope: Scope
-    deadline: float = 0
-    storing: bool = False
-    """The clock does not run while the database is waited for."""
-    threads: list[Future[Any]] = field(default_factory=list)
+class InDoubt(Exception):
+    """Raised by `work` for an unsafe call that has ended without showing whether it took effect."""
+
+
+class Call(ABC):
+    noun = "tool"
+    is_strict = False
+    """Whether it blocks when an unnamed step of its own has other arguments than the stored one."""
+    gives_way = False
+    """Whether a shutdown, a pause or a budget stops it before its next step."""
+
+    def __init__(self, steps: Steps, name: str, slot: str, *, seconds: float, unsafe: bool = False) -> None:
+        self.steps, self.name, self.slot, self.seconds, self.unsafe = steps, name, slot, seconds, unsafe
+        self.label = name
+        """Tells it from the turn's other calls, in events."""
+        self.args: Any = None
+        """For an operator to see, if the call is in doubt."""
+        self.deps: Any = object()
+        self.steps_slot = slot
+        self.caller = context.current.get()
+        self.scope = StepScope(self)
+        self._key = f"{steps.turn.run.id}:{steps.number}:{slot}"
+        self._threads: list[Future[Any]] = []
+        self._began = time.monotonic()
+        self._is_storing = self._is_given_up = False
+
+    def __str__(self) -> str:
+        return f'{self.noun} "{self.name}"'
+
+    @abstractmethod
+    async def work(self) -> Entry:
+        """Run the user's code, and return the fields of the call's entry."""
+
+    def report(self, fields: Entry, seconds: float) -> Changes:
+        """What to store besides the entry."""
+        return Changes()
+
+    async def hindrance(self) -> Outcome | None:
+        """What the turn has to end with, if the call may not start now."""
+        return Interrupted() if await self.steps.bridge.is_stopped() else None
+
+    def timed_out(self) -> Outcome | Entry:
+        return timeout_of(str(self), self.seconds)
+
+    def stream(self, text: str) -> None:
+        raise InvalidInput(f"Only a step can stream text, and this is the {self}. Use: await step(name, function)")
+
+    def report_usage(self, tokens: Mapping[str, int | None], usd: float | None, model: str | None) -> None:
+        self.steps.meter.report(tokens, usd, model)
 
     @property
-    def interruptible(self) -> bool:
-        return not (self.unsafe or self.storing or any(not thread.done() for thread in self.threads))
-
-
-class Calls:
-    def __init__(self, around: Surroundings, bridge: Bridge, timeout: float, halt: Callable[[Outcome], None]) -> None:
-        self._around = around
-        self._turn, self._journal, self._mailbox = around.turn, around.journal, around.mailbox
-        self._bridge = bridge
-        self._timeout = timeout
-        self._halt = halt
-        self._slots: set[str] = set()
-        self._tasks: dict[asyncio.Task[Any], Call] = {}
-        self._parked: list[Outcome] = []
-        self._parts: dict[str, tuple[int, ToolCallPart]] = {}
-        self.number = 0
-        self.run: run_state.Run | None = None
-        self.active = 0
-        self.ends_at_once = False
-        self.idle_since = time.monotonic()
-
-    def begin(self, run: run_state.Run, response: ModelResponse, number: int, *, ends_at_once: bool) -> None:
-        """The calls from now on belong to this response, the run's `number`th.
-
-        With `ends_at_once`, none of the user's code runs between the last call and the commit, which then stores its
-        result.
-        """
-        self.run, self.number, self.ends_at_once = run, number, ends_at_once
-        self._parts = {part.tool_call_id: (place, part) for place, part in enumerate(response.tool_calls)}
-        self.idle_since = time.monotonic()
+    def deadline(self) -> float:
+        """The clock stands while the database or a step is waited for, and starts again after each step."""
+        if self._is_storing or self.scope.active:
+            return math.inf
+        return max(self._began, self.scope.idle_since) + self.seconds
 
     @property
-    def have_left_work(self) -> bool:
-        """Whether a call, or a task or thread that one has started, is still going."""
-        tasks = (*self._tasks, *(task for call in self._tasks.values() for task in call.scope.root.live))
-        threads = (thread for call in self._tasks.values() for thread in call.threads)
-        return not (all(task.done() for task in tasks) and all(thread.done() for thread in threads))
+    def has_busy_threads(self) -> bool:
+        return any(not thread.done() for thread in self._threads)
 
-    def place_of(self, call_id: str | None, tool: str) -> str:
-        """A call that the model did not ask for is one that a wrapper made, or the handling of a text output."""
-        found = self._parts.get(call_id or "")
-        return str(found[0]) if found else digest(ascii((tool, call_id)))[:8]
+    async def perform(self) -> Entry:
+        """The call's entry. If the call cannot end in this turn, this never returns."""
+        waiter = self.caller.scope if self.caller else self.steps.calls
+        with waiter.counting():
+            ending = await self._attempt()
+        if isinstance(ending, Outcome):
+            await waiter.park(ending)
+        if self.caller:
+            for entry in (*self.steps.journal.state_changes_below(self.slot), ending):
+                change_state(self.caller.handle.state, entry)
+                change_state(self.caller._state_before, entry)
+        return ending
 
-    async def call(
-        self, ctx: RunContext[Any], tool: str, work: Callable[[], Awaitable[Any]], unsafe: bool, seconds: float | None
-    ) -> Any:
-        place = self.place_of(ctx.tool_call_id, tool)
-        slot = next(slot for n in itertools.count() if (slot := f"{place}.{n}" if n else place) not in self._slots)
-        key = f"{self._turn.run.id}:{self.number}:{slot}"
-        scope = Scope(self._around, tool, self.number, slot, unsafe, ctx.deps)
-        call = Call(tool, place, slot, key, unsafe, max(self._timeout, seconds + 1 if seconds else 0), scope)
-        self._slots.add(slot)
-        self.active += 1
-        try:
-            ending = await self._attempt(call, ctx, work)
-        except BaseException:
-            self._slots.remove(slot)  # A wrapper that tries again makes another attempt at the same call.
-            raise
-        finally:
-            self.active -= 1
-            self.idle_since = time.monotonic()
-            asyncio.get_running_loop().call_soon(self._halt_if_idle)
-        return await self.park(ending) if isinstance(ending, Outcome) else ending()
-
-    async def park(self, outcome: Outcome) -> NoReturn:
-        """End the turn, once the other calls have finished. An exception would reach users' hooks, and the model."""
-        self._parked.append(outcome)
-        asyncio.get_running_loop().call_soon(self._halt_if_idle)
-        await asyncio.Future()
-        raise AssertionError
-
-    async def settle(self) -> list[str]:
-        """Outwait the calls that still run, so that their results are kept. Returns the tools that it gave up on."""
-        grace = float("inf")
-        while running := {task: call for task, call in self._tasks.items() if not task.done()}:
-            now = time.monotonic()
-            if self._turn.lease.stopped:
-                grace = min(grace, now + GRACE_SECONDS)
-            if now >= min(grace, max(call.deadline for call in running.values())):
-                self.abandon()
-                return [call.tool for call in running.values()]
-            await asyncio.wait(running, timeout=0.1)
-        return []
-
-    def abandon(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-
-    async def _attempt(self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]]) -> Ending:
-        assert self.run
-        entry = self._journal.get(call.slot)
+    async def _attempt(self) -> Outcome | Entry:
+        entry = self.steps.journal.get(self.slot)
         if "result" in entry:
-            run_state.replay_effects(self.run, ctx, entry.get("effects", {}))
-            return lambda: results.replay(entry["result"])
-        if "starts" in entry and (ending := await self._in_doubt(call, ctx)):
+            await asyncio.sleep(0)  # As the first time, the calls that were gathered with it begin before it ends.
+            return entry
+        if "starts" in entry and (ending := await self._in_doubt()):
             return ending
-        if await self._bridge.is_stopped():
-            return Interrupted()
-
-        call.deadline, scope = time.monotonic() + call.seconds, call.scope
-        task = asyncio.create_task(self._execute(call, ctx, work))
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        task.add_done_callback(lambda done: scope.close(all_tasks=done.cancelled() and scope.has_waited.done()))
-        self._tasks[task] = call
-        self._bridge.loop.labels[task] = Label(self._turn.run.id, call.tool)
+        if hindrance := await self.hindrance():
+            return hindrance
+        task = self._start()
         try:
-            resting = await self._watch(call, task)
+            resting = await self._watch(task)
         except asyncio.CancelledError:
-            if call.interruptible:
+            if not (self.unsafe or self._is_storing or self.has_busy_threads):
                 task.cancel()
             raise
-        if task.done() and (ending := task.result()):
-            return ending
+        if task.done() and (finished := task.result()) is not None:
+            return finished
         task.cancel()
-        if resting:
-            return Wait()
-        in_doubt = await self._in_doubt(call, ctx) if call.unsafe else None
-        return in_doubt or model_errors.tool_timeout(call.tool, call.seconds)
+        if ending := resting or (await self._in_doubt() if self.unsafe else None):
+            return ending
+        if isinstance(ending := self.timed_out(), Outcome):
+            return ending
+        self._is_given_up = True
+        return await self.store(ending)
 
-    @staticmethod
-    async def _watch(call: Call, task: asyncio.Task[Any]) -> bool:
-        """Until the call has ended or timed out, or, which gives True, has nothing left to do but wait."""
-        scope = call.scope
-        while not task.done() and (call.storing or time.monotonic() < call.deadline):
-            if not scope.has_waited.done():
-                patience = max(call.deadline - time.monotonic(), 0.1)
-                await asyncio.wait([task, scope.has_waited], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            elif not call.storing and scope.is_at_rest(task):
-                return True
+    def _start(self) -> asyncio.Task[Entry | None]:
+        journal, run_id = self.steps.journal, self.steps.turn.run.id
+        self._state_before = journal.state(before=self.steps_slot)
+        self.handle = context.ToolCall(run_id, self._key, journal.state(before=self.steps_slot))
+        self._began, variables = time.monotonic(), copy_context()
+        variables.run(context.current.set, self)
+        variables.run(started_here.set, self._threads)
+        self.root = Branch(self._execute())
+        task = self.root.start(asyncio.get_running_loop(), variables)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(lambda done: self.scope.close(was_cancelled=done.cancelled()))
+        self.steps.calls.tasks[task] = self
+        task.add_done_callback(self.steps.calls.tasks.pop)
+        self.steps.bridge.loop.labels[task] = Label(run_id, str(self))
+        return task
+
+    async def _watch(self, task: asyncio.Task[Any]) -> Outcome | None:
+        """Until the call has ended or timed out, or has nothing left to do but wait, which gives an outcome."""
+        scope = self.scope
+        while not task.done() and (left := self.deadline - time.monotonic()) > 0:
+            if not scope.has_parked.done():
+                patience = max(min(left, self.seconds), 0.01)
+                await asyncio.wait([task, scope.has_parked], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            elif not self._is_storing and (outcome := scope.at_rest()):
+                return outcome
             else:
-                await asyncio.wait([task], timeout=0.005)
-        return False
+                await asyncio.wait([task], timeout=0.05 if scope.active else 0.005)
+        return None
 
-    async def _execute(
-        self, call: Call, ctx: RunContext[Any], work: Callable[[], Awaitable[Any]]
-    ) -> Callable[[], Any] | None:
-        """None means that an unsafe call has timed out."""
-        assert self.run
-        if call.unsafe:
-            call.storing, starts = True, self._journal.get(call.slot).get("starts", 0)
-            await self._bridge.save(self._journal.put(call.slot, {"starts": starts + 1}))
-            if await self._bridge.is_stopped() and self._turn.lease.stopped is Stop.LOST:
-                raise Superseded  # It has stood still since the intent was stored, and an operator may have decided.
-            call.storing, call.deadline = False, time.monotonic() + call.seconds
-        before, handle = (
-            self._journal.copy_state(),
-            context.ToolCall(self._turn.run.id, call.key, self._journal.copy_state()),
-        )
-        context.current.set(handle)
-        current_scope.set(call.scope)
-        branch.set(call.scope.root)
-        started_here.set(call.threads)
-        started, what = time.monotonic(), f'The result of the tool "{call.tool}"'
-        ending: Future[Any] = Future()
-        with run_state.recording_effects(self.run, ctx) as effects:
-            try:
-                ending.set_result(await work())
-                result = results.of_value(ending.result(), what)
-            except results.ANSWERS as answer:
-                # Pydantic AI's own `timeout` would invite the model to make the call again.
-                if call.unsafe and isinstance(answer, ModelRetry) and isinstance(answer.__context__, TimeoutError):
-                    return None
-                ending.set_exception(answer)
-                result = results.of_answer(answer, what)
-            except SystemExit as exit:
-                raise RuntimeError(f'The tool "{call.tool}" called sys.exit({exit.code!r})') from exit
-        call.storing = True
-        entry = {"result": result, **state_changes(before, handle.state, call.tool)}
-        moot = [request_id for request_id in call.scope.asked if self._mailbox.is_open(request_id)]
-        await self._store(call, entry | ({"effects": effects} if effects else {}), time.monotonic() - started, moot)
-        return ending.result
+    async def _execute(self) -> Entry | None:
+        """None means that an unsafe call is in doubt."""
+        journal, bridge = self.steps.journal, self.steps.bridge
+        if self.unsafe:
+            self._is_storing = True
+            await bridge.save(journal.extend(self.slot, starts=journal.get(self.slot).get("starts", 0) + 1))
+            if await bridge.is_stopped() and self.steps.turn.lease.stopped is Stop.LOST:
+                raise asyncio.CancelledError  # It stood still after the intent, and an operator may have decided.
+            self._is_storing, self._began = False, time.monotonic()
+        try:
+            fields = await self.work()
+        except InDoubt:
+            return None
+        except SystemExit as exit:
+            raise RuntimeError(f"The {self} called sys.exit({exit.code!r})") from exit
+        except Exception as error:
+            self._is_storing = True
+            await self.steps.mailbox.save(self.scope.forget_failures(error))
+            raise
+        if self._is_given_up:
+            return None
+        self._is_storing = True
+        if "result" in fields and "error" not in fields["result"]:
+            fields |= state_changes(self._state_before, self.handle.state, str(self))
+        return await self.store(fields)
 
-    async def _store(self, call: Call, entry: dict[str, Any], seconds: float, moot: list[str]) -> None:
-        changes = self._journal.put(call.slot, entry)
-        changes.closes = moot
-        data = {"turn": self.number, "call": call.place, "tool": call.tool, "ending": entry["result"]["ending"]}
-        changes.events.append(("tool.finished", data | {"seconds": round(seconds, 3)}))
-        if call.unsafe or moot or not (self.ends_at_once and self._is_last() and self._bridge.hold(changes)):
-            await self._bridge.save(changes)
+    async def store(self, fields: Entry) -> Entry:
+        steps = self.steps
+        changes = steps.journal.extend(self.slot, **fields)
+        changes.add(self.report(fields, round(time.monotonic() - self._began, 3)))
+        changes.closes += self.scope.withdraw()
+        changes.usage = steps.meter.take()
+        await steps.bridge.save(changes)
+        return steps.journal.get(self.slot)
 
-    def _is_last(self) -> bool:
-        """Whether the turn has nothing else to wait for."""
-        assert self.run
-        is_alone = self.active == 1 and not run_state.has_work_in_flight(self.run)
-        return is_alone and all("result" in self._journal.get(str(place)) for place, _ in self._parts.values())
-
-    async def _in_doubt(self, call: Call, ctx: RunContext[Any]) -> Ending | None:
+    async def _in_doubt(self) -> Outcome | Entry | None:
         """Ask an operator about an unsafe call that has no result. None means that it may run once more."""
-        found, run_id = self._parts.get(ctx.tool_call_id or ""), self._turn.run.id
-        request_id = self._mailbox.request_id(
-            self.number, f"unsafe {call.slot} {self._journal.get(call.slot)['starts']}"
-        )
-        details = {"tool": call.tool, "args": found and found[1].args_as_dict(), "idempotency_key": call.key}
-        match await self._mailbox.ask({"id": request_id, "kind": "unsafe_call", **details}):
+        steps, run_id = self.steps, self.steps.turn.run.id
+        request_id = steps.request_id(f"unsafe {self.slot} {steps.journal.get(self.slot)['starts']}")
+        details = {"tool": self.name, "args": self.args, "idempotency_key": self._key}
+        match await steps.mailbox.ask({"id": request_id, "kind": "unsafe_call", **details}):
             case {"decision": "approved"}:
                 return None
             case {"decision": "supplied", "result": value}:
-                result = {"ending": "supplied", "value": value}
+                return await self.store({"result": {"ending": "supplied", "value": value}})
             case {"decision": "denied", "reason": reason}:
-                result = {"ending": "denied", "message": reason or "The call was interrupted, and not repeated."}
-            case _:
-                return Block(
-                    f'The tool "{call.tool}" is unsafe to repeat, and a call of it was started but has no result. '
-                    f"Find out whether it took effect. If so: turnkeeper supply {run_id} JSON. "
-                    f"If not, allow the repeat: turnkeeper approve {run_id}"
-                )
-        await self._store(call, {"result": result}, 0, [])
-        return lambda: results.replay(result)
+                message = reason or "The call was interrupted, and not repeated."
+                return await self.store({"result": {"ending": "denied", "message": message}})
+        return Block(
+            f"The {self} is unsafe to repeat, and a call of it was started but has no result. "
+            f"Find out whether it took effect. If so: turnkeeper supply {run_id} JSON. "
+            f"If not, allow the repeat: turnkeeper approve {run_id}"
+        )
 
-    def _halt_if_idle(self) -> None:
-        if self._parked and not self.active:
-            self._halt(min(self._parked, key=lambda outcome: (isinstance(outcome, Wait), isinstance(outcome, Block))))
+
+def timeout_of(call: str, seconds: float) -> Fail:
+    message = (
+        f"The {call} did not return within {seconds:g} s, and may still be running. "
+        "Raise tool_timeout if it needs longer, then `turnkeeper retry` the run."
+    )
+    return Fail(RunError(type="ToolTimeout", message=message))

@@ -1,12 +1,15 @@
-"""What a tool can ask of Turnkeeper."""
+"""What a tool, a step or a workflow can ask about itself."""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnkeeper.errors import TurnkeeperError
+
+if TYPE_CHECKING:
+    from turnkeeper_workers.steps.calls import Call
 
 UNSAFE_KEY = "turnkeeper_unsafe_to_repeat"
 UNSAFE_TO_REPEAT: dict[str, Any] = {UNSAFE_KEY: True}
@@ -15,7 +18,7 @@ UNSAFE_TO_REPEAT: dict[str, Any] = {UNSAFE_KEY: True}
 
 @dataclass(frozen=True)
 class ToolCall:
-    """The tool call in progress."""
+    """The tool call, the step or the workflow's turn in progress."""
 
     run_id: str
     idempotency_key: str
@@ -23,12 +26,35 @@ class ToolCall:
     state: dict[str, Any]
     """JSON values that the run keeps. The keys that this call changes are stored together with its result."""
 
+    def report_usage(
+        self,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        usd: float | None = None,
+        model: str | None = None,
+    ) -> None:
+        """Count one model request toward the run's usage and budgets. Without `usd`, `model` gives the price."""
+        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        cached = {"cache_read_tokens": cache_read_tokens, "cache_write_tokens": cache_write_tokens}
+        running("report_usage").report_usage(tokens | cached, usd, model)
 
-current: ContextVar[ToolCall | None] = ContextVar("turnkeeper_call", default=None)
+    def stream(self, text: str) -> None:
+        """Add to a step's text, which readers of the run's events get while it is being written."""
+        running("stream").stream(text)
+
+
+current: ContextVar[Call | None] = ContextVar("turnkeeper_call", default=None)
+
+
+def running(function: str) -> Call:
+    if (call := current.get()) is None:
+        raise TurnkeeperError(f"{function}() works only inside a tool or a workflow that Turnkeeper is running.")
+    return call
 
 
 def current_call() -> ToolCall:
-    """The call in progress, from a sync or async tool or an output function."""
-    if (call := current.get()) is None:
-        raise TurnkeeperError("current_call() works only inside a tool of an agent that Turnkeeper is running.")
-    return call
+    """The call in progress, from a tool, an output function, a step or a workflow, whether sync or async."""
+    return running("current_call").handle

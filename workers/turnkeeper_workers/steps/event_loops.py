@@ -9,12 +9,10 @@ import sys
 import threading
 import time
 import weakref
-from collections import deque
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from turnkeeper.store.turn.group_commit import lull
+from turnkeeper_workers.engine.turn import loop_is_idle
 from turnkeeper_workers.steps import task_tree
 from turnkeeper_workers.steps.thread_pool import Threads
 
@@ -22,14 +20,14 @@ BLOCKED_BY_A_TOOL_SECONDS = 2.0
 BLOCKED_SECONDS = 10.0
 """Other code gets longer, since a first import can take seconds."""
 _TICK_SECONDS = 0.25
-_BUSY_POLL_SECONDS = 0.004
 
 log = logging.getLogger("turnkeeper")
 
 
 class Label(NamedTuple):
     run_id: str
-    tool: str
+    call: str
+    """Such as: tool "refund"."""
 
 
 @dataclass
@@ -39,55 +37,31 @@ class Blockage:
     where: str
 
 
-class _SparingSelector(selectors.DefaultSelector):
-    """A busy loop polls its sockets between any two callbacks, and each poll hands the GIL to another thread."""
-
-    _polled_at = 0.0
+class _Selector(selectors.DefaultSelector):
+    """Tells group commit when the loop has run out of work."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout == 0 and time.monotonic() - self._polled_at < _BUSY_POLL_SECONDS:
-            return []
-        if timeout != 0:
-            lull.set()
+        if timeout == 0:
+            return super().select(timeout)
+        loop_is_idle.set()
         ready = super().select(timeout)
-        lull.clear()
-        self._polled_at = time.monotonic()
+        loop_is_idle.clear()
         return ready
 
 
 class Loop:
     def __init__(self, threads: Threads) -> None:
-        self.loop = asyncio.SelectorEventLoop(_SparingSelector())
+        self.threads = threads
+        self.loop = asyncio.SelectorEventLoop(_Selector())
         self.loop.set_default_executor(threads)
         self.loop.set_task_factory(task_tree.create_task)
         self.labels: weakref.WeakKeyDictionary[asyncio.Task[Any], Label] = weakref.WeakKeyDictionary()
         self.blockage: Blockage | None = None
-        self._ended: deque[asyncio.Future[None]] = deque()
-        self._is_woken = False
         self._answered = True
         self._suspect: asyncio.Task[Any] | None = None
         self._ticks = 0
         self._thread = threading.Thread(target=self._run, name="turnkeeper-loop", daemon=True)
         self._thread.start()
-
-    def until_done(self, future: Future[Any]) -> asyncio.Future[None]:
-        """Unlike `wrap_future`, it passes no cancellation on, and futures that end together wake the loop once."""
-        waiter = self.loop.create_future()
-
-        def end(_: object) -> None:
-            self._ended.append(waiter)
-            if not self._is_woken:
-                self._is_woken = True
-                self.loop.call_soon_threadsafe(self._release_waiters)
-
-        future.add_done_callback(end)
-        return waiter
-
-    def _release_waiters(self) -> None:
-        self._is_woken = False
-        while self._ended:
-            if not (waiter := self._ended.popleft()).done():
-                waiter.set_result(None)
 
     def watch_once(self) -> None:
         """A busy loop is late too. A blocked one is late and still in the same task."""
@@ -110,7 +84,7 @@ class Loop:
 
     def _report(self, blockage: Blockage) -> None:
         self.blockage = blockage
-        culprit = f'The tool "{blockage.label.tool}" of run {blockage.label.run_id}' if blockage.label else "Async code"
+        culprit = f"The {blockage.label.call} of run {blockage.label.run_id}" if blockage.label else "Async code"
         log.warning(
             "%s is blocking the event loop at %s. New turns get a fresh loop; those already on this one wait. "
             "Make it a plain `def`, or await what it waits for.",
@@ -126,7 +100,7 @@ class Loop:
         while True:
             try:
                 self.loop.run_forever()
-                return lull.set()
+                return loop_is_idle.set()
             except (SystemExit, KeyboardInterrupt):
                 continue  # A tool called sys.exit(). Its task has the exception, and only its run fails.
 
@@ -146,6 +120,10 @@ class Loops:
             if all(loop.blockage for loop in self._loops):
                 self._loops.append(Loop(self.threads))
             return next((loop for loop in self._loops if not loop.blockage), self._loops[-1])
+
+    @property
+    def are_several(self) -> bool:
+        return len(self._loops) > 1
 
     def close(self) -> None:
         self._closed.set()

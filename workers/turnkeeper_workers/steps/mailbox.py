@@ -1,9 +1,10 @@
-"""An agent's view of its inbox: the answers to its requests, and the messages that it has not yet taken."""
+"""A run's view of its inbox: the answers to its requests, and the messages that it has not yet taken."""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
+from collections.abc import Iterable
 from typing import Any
 
 from turnkeeper.encoding import digest
@@ -14,13 +15,14 @@ Answer = dict[str, Any]
 
 
 class Mailbox:
-    def __init__(self, turn: Turn, bridge: Bridge, checkpoint: dict[str, Any], taken_by_calls: list[int]) -> None:
+    def __init__(self, turn: Turn, bridge: Bridge, checkpoint: dict[str, Any], taken_by_steps: list[int]) -> None:
         self._turn = turn
         self._bridge = bridge
-        self._read = checkpoint.get("mail", 0)
-        self._mail = turn.inbox(after=self._read)
+        self._read, unread = checkpoint.get("mail", 0), checkpoint.get("unread", [])
+        mail = turn.inbox(after=min(unread) - 1 if unread else self._read)
+        self._mail = [each for each in mail if each.number > self._read or each.number in unread]
         self._answers = _answers(self._mail)
-        self._taken = {*checkpoint.get("taken", ()), *taken_by_calls}
+        self._taken = {*checkpoint.get("taken", ()), *taken_by_steps}
         self._open = {request["id"] for request in turn.run.waiting_for}
         self._batch: tuple[Changes, asyncio.Task[None]] | None = None
         self.chat_is_over = bool(checkpoint.get("chat_is_over")) or any(each.data.get("end") for each in self._mail)
@@ -28,6 +30,10 @@ class Mailbox:
     @property
     def retried(self) -> bool:
         return any(mail.kind == "retry" for mail in self._mail)
+
+    @property
+    def unread(self) -> list[Mail]:
+        return [mail for mail in self._untaken() if mail.data["text"]]
 
     def request_id(self, turn: int, place: str) -> str:
         """The same on every attempt, and different for every other request in any run."""
@@ -39,50 +45,62 @@ class Mailbox:
     def is_open(self, request_id: str) -> bool:
         return request_id in self._open and request_id not in self._answers
 
+    def was_asked(self, request_id: str) -> bool:
+        return request_id in self._open or request_id in self._answers
+
+    def withdraw(self, request_ids: Iterable[str]) -> list[str]:
+        """Those that are open, for the caller to close."""
+        still_open = [*filter(self.is_open, request_ids)]
+        self._open.difference_update(still_open)
+        return still_open
+
     async def ask(self, request: dict[str, Any], along: Changes | None = None) -> Answer | None:
         """The request's answer, or None once it is open."""
         along = along or Changes()
-        if request["id"] not in self._answers and request["id"] not in self._open:
+        if not self.was_asked(request["id"]):
             self._open.add(request["id"])
             along.requests.append(request)
-        if along != Changes():
-            await self.save(along)
+        await self.save(along)
         return self._answers.get(request["id"])
 
     async def save(self, changes: Changes) -> None:
-        """What calls ask for in the same moment becomes one write."""
+        """What steps ask for in the same moment becomes one write."""
+        if changes == Changes():
+            return
         if self._batch is None:
             self._batch = Changes(), asyncio.create_task(self._flush(), context=contextvars.Context())
             self._batch[1].add_done_callback(lambda done: done.cancelled() or done.exception())  # Its callers may go.
         batch, flushing = self._batch
-        batch.records |= changes.records
-        for field in ("children", "requests", "closes"):
-            getattr(batch, field).extend(getattr(changes, field))
+        batch.add(changes)
         await asyncio.shield(flushing)
 
-    def take_message(self) -> Mail | None:
-        messages = (mail for mail in self._mail if mail.kind == "message" and mail.data["text"])
-        if message := next((mail for mail in messages if mail.number not in self._taken), None):
-            self._taken.add(message.number)
-        return message
+    def take_messages(self) -> list[str]:
+        messages = self.unread
+        self._taken.update(message.number for message in messages)
+        return [message.data["text"] for message in messages]
 
     def take_message_for(self, request_id: str) -> Mail | None:
-        """The message that answered this request, or else the first one that answered none."""
-        messages = [mail for mail in self._mail if mail.kind == "message" and mail.number not in self._taken]
-        own = [mail for mail in messages if mail.data.get("request") == request_id]
-        if message := next(iter(own or [mail for mail in messages if not mail.data.get("request")]), None):
+        """The message that answered this request, or else the first one that answered no other of this turn."""
+        own = [mail for mail in self._untaken() if mail.data.get("request") == request_id]
+        free = [mail for mail in self._untaken() if not mail.data.get("request") or mail.number <= self._read]
+        if message := next(iter(own or free), None):
             self._taken.add(message.number)
         return message
 
     async def has_late_message(self) -> bool:
+        """As of the turn's last write. The commit looks again."""
+        if self._turn.run.latest.row["mail"] == self._turn.run.mail:
+            return False
         return any(mail.kind == "message" for mail in await self._bridge.errand(self._turn.late_mail))
 
-    def store(self, responded: bool) -> dict[str, Any]:
-        """The checkpoint's fields. Answers are for the calls of one response, so they are done with at the next."""
-        read = self._turn.run.mail if responded else self._read
-        taken = sorted(number for number in self._taken if number > read)
-        fields = {"mail": read, "taken": taken, "chat_is_over": self.chat_is_over}
+    def store(self) -> dict[str, Any]:
+        """The checkpoint's fields. Answers are for the steps of one turn, so they are done with at the next."""
+        unread = [mail.number for mail in self.unread]
+        fields = {"mail": self._turn.run.mail, "unread": unread, "chat_is_over": self.chat_is_over}
         return {name: value for name, value in fields.items() if value}
+
+    def _untaken(self) -> list[Mail]:
+        return [mail for mail in self._mail if mail.kind == "message" and mail.number not in self._taken]
 
     async def _flush(self) -> None:
         assert self._batch

@@ -1,136 +1,213 @@
-"""One attempt at a call that may wait: which stored wait each of its waits is, and when it can only wait."""
+"""The steps of one attempt at a call: which stored step each of them is, and when the call can only wait."""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnkeeper import times
 from turnkeeper.encoding import digest
 from turnkeeper.errors import InvalidInput
-from turnkeeper_workers.engine.turn import Changes, Turn
-from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.steps.journal import Journal
-from turnkeeper_workers.steps.mailbox import Answer, Mailbox
+from turnkeeper.model import RunError
+from turnkeeper.starts import check_label
+from turnkeeper_workers.engine.outcomes import Block, Fail, Outcome, Wait
+from turnkeeper_workers.engine.turn import Changes
+from turnkeeper_workers.steps import context, errors
+from turnkeeper_workers.steps.mailbox import Answer
+from turnkeeper_workers.steps.parking import Caller, most_urgent
 from turnkeeper_workers.steps.task_tree import Branch, branch
+
+if TYPE_CHECKING:
+    from turnkeeper_workers.steps.calls import Call
 
 _SIDE_WORK_SECONDS = 30.0
 """How long a call that waits is kept going for its other tasks. One of them may be a library's, and never end."""
+_SPELLED = {"step": "step()", "child": "run_child()", "start": "start_child()", "result": "Child.result()"}
 
 
-@dataclass
-class Surroundings:
-    """What the waits of one turn share."""
-
-    turn: Turn
-    journal: Journal
-    mailbox: Mailbox
-    agents: Mapping[str, AgentConfig]
-    given_deps: Any
-
-
-@dataclass
-class Scope:
-    around: Surroundings
-    tool: str
-    number: int
-    slot: str
-    unsafe: bool
-    deps: Any
-    root: Branch = field(default_factory=Branch)
-    has_waited: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    asked: list[str] = field(default_factory=list)
-    _claimed: set[str] = field(default_factory=set)
-    _lull: asyncio.Future[None] | None = None
-    _waited_at: float = 0
-    _was_idle: bool = False
-
-    async def match(self, what: str, arguments: str) -> tuple[str, Changes | None]:
-        """The journal entry of a wait, and the write that makes it if the wait is new.
-
-        Tasks need not come in the same order twice, so a stored wait with the same arguments is preferred. Arguments
-        need not be the same twice either, so failing that it is the one at the same position.
-        """
-        here = branch.get()
-        if here is None or asyncio.get_running_loop() is not self.has_waited.get_loop():
-            raise InvalidInput(f'The tool "{self.tool}" must be `async def` to wait or to start children.')
-        place, mark = f"{self.slot}/{digest(here.next_place(what))[:16]}", digest(f"{what} {arguments}")[:16]
-        alike = [each for each in self._stored[mark] if each not in self._claimed]
-        if alike:
-            place = place if place in alike else alike[0]
-        elif here is not self.root and self.around.journal.get(place) and place not in self._claimed:
-            self._lull = self._lull or asyncio.Future()
-            await self._hold(asyncio.shield(self._lull))  # Until the other tasks have claimed what is theirs.
-        while place in self._claimed:
-            place += "+"
-        self._claimed.add(place)
-        return place, None if self.around.journal.get(place) else self.around.journal.put(place, {"mark": mark})
-
-    def refuse_if_unsafe(self) -> None:
-        if self.unsafe:
+def scope_for(function: str, *, waits: bool = True) -> StepScope:
+    call = context.running(function)
+    if branch.get() is None or asyncio.get_running_loop() is not call.steps.bridge.loop.loop:
+        raise InvalidInput(f"The {call} must be `async def` to wait, to take steps or to start children.")
+    outer: Call | None = call
+    while waits and outer:
+        if outer.unsafe:
             raise InvalidInput(
-                f'The tool "{self.tool}" is unsafe to repeat, so it may not wait: a tool that waits starts again from '
-                "its top. Move the wait into a tool of its own."
+                f"The {outer} is unsafe to repeat, so it may not wait: what waits starts again from its top. "
+                f"Move the wait out of the {outer.noun}."
             )
+        outer = outer.caller
+    return call.scope
+
+
+class StepScope(Caller):
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.call, self.steps = call, call.steps
+        self.has_parked: asyncio.Future[None] = asyncio.Future()
+        self._asked: list[str] = []
+        self._claimed: set[str] = set()
+        self._names: set[str] = set()
+        self._failures: list[tuple[BaseException, int, Callable[[], Changes]]] = []
+        self._lull: asyncio.Future[None] | None = None
+        self._parked_at = 0.0
+        self._was_idle = self._is_closed = False
+
+    async def match(self, sort: str, name: str | None, arguments: str = "", agent: str = "") -> tuple[str, Changes]:
+        """The step's slot in the journal, and the write that notes it there if it is new."""
+        if self._is_closed:
+            raise asyncio.CancelledError  # A task that the call has left behind.
+        identity = {"sort": sort, "mark": digest(f"{sort} {arguments}")[:16]} | ({"agent": agent} if agent else {})
+        slot, changes = await (self._by_arguments(identity) if name is None else self._by_name(name, identity))
+        self._claimed.add(slot)
+        return slot, changes
+
+    def expect(self, place: str) -> str:
+        """The id of a request that this call makes."""
+        self._asked.append(self.steps.request_id(place))
+        return self._asked[-1]
 
     def request(self, place: str, kind: str, timeout: times.Duration | None, **details: Any) -> dict[str, Any]:
-        self.asked.append(self.around.mailbox.request_id(self.number, place))
-        return {"id": self.asked[-1], "kind": kind, "tool": self.tool, "timeout": timeout, **details}
+        return {"id": self.expect(place), "kind": kind, "tool": self.call.name, "timeout": timeout, **details}
 
-    async def answer_to(self, request: dict[str, Any], along: Changes | None) -> Answer:
-        return await self.around.mailbox.ask(request, along) or await self._park()
+    async def answer_to(self, request: dict[str, Any], along: Changes | None = None) -> Answer:
+        return await self.steps.mailbox.ask(request, along) or await self.park(Wait())
 
-    def is_at_rest(self, task: asyncio.Task[Any]) -> bool:
-        """Whether nothing will happen in the call until a wait is answered. Ask again after a moment if not."""
-        branches = self.root.live
-        impatient = time.monotonic() - self._waited_at > _SIDE_WORK_SECONDS
-        idle = (
-            any(each.parked for each in (self.root, *branches.values()))
-            and self.root.is_idle(task)
-            and (impatient or all(each.is_idle(other) for other, each in branches.items()))
-        )
-        # A task that has just ended wakes its waiters a moment later, so one look is not enough.
-        at_rest, self._was_idle = idle and self._was_idle, idle
-        if at_rest and self._lull:
-            lull, self._lull, self._was_idle = self._lull, None, False
-            lull.set_result(None)
-            return False
-        return at_rest
-
-    def close(self, *, all_tasks: bool) -> None:
-        """Cancel the tasks that would otherwise wait for ever."""
-        for task, each in list(self.root.live.items()):
-            if all_tasks or each.parked:
-                task.cancel()
-
-    @cached_property
-    def _stored(self) -> dict[str, list[str]]:
-        by_mark = defaultdict(list)
-        for place, entry in self.around.journal.under(f"{self.slot}/").items():
-            by_mark[entry["mark"]].append(place)
-        return by_mark
-
-    async def _park(self) -> NoReturn:
-        await self._hold(asyncio.Future())
+    async def park(self, outcome: Outcome) -> NoReturn:
+        await self._hold(asyncio.Future(), outcome)
         raise AssertionError
 
-    async def _hold(self, until: asyncio.Future[None]) -> None:
-        here = branch.get()
-        assert here
-        here.parked, self._waited_at = True, time.monotonic()
-        with suppress(asyncio.InvalidStateError):
-            self.has_waited.set_result(None)
+    def withdraw(self) -> list[str]:
+        """The requests that are still open when the call ends, as the loser of a race is."""
+        return self.steps.mailbox.withdraw(self._asked)
+
+    def note_failure(self, error: BaseException, forget: Callable[[], Changes]) -> None:
+        self._failures.append((error, len(self._claimed), forget))
+
+    def forget_failures(self, error: BaseException) -> Changes:
+        """The call has raised. Its next attempt takes the failed steps again, unless it has gone on past them."""
+        changes, causes = Changes(), errors.causes(error)
+        for failure, steps_by_then, forget in self._failures:
+            if steps_by_then == len(self._claimed) or any(failure is cause for cause in causes):
+                changes.add(forget())
+        return changes
+
+    def at_rest(self) -> Outcome | None:
+        """What the turn has to end with, if nothing more will happen in the call. Ask again after a moment if not."""
+        root = self.call.root
+        parked = [each.parked for each in (root, *root.live.values()) if each.parked]
+        is_impatient = time.monotonic() - max(self._parked_at, self.idle_since) > _SIDE_WORK_SECONDS
+        is_idle = (
+            bool(parked)
+            and root.is_idle
+            and not self.active
+            and (is_impatient or (all(each.is_idle for each in root.live.values()) and not self.call.has_busy_threads))
+        )
+        # A task that has just ended wakes its waiters a moment later, so one look is not enough.
+        is_at_rest, self._was_idle = is_idle and self._was_idle, is_idle
+        if is_at_rest and self._lull:
+            lull, self._lull, self._was_idle = self._lull, None, False
+            lull.set_result(None)
+            return None
+        return most_urgent(parked) if is_at_rest else None
+
+    def close(self, *, was_cancelled: bool) -> None:
+        """Cancel the tasks that would otherwise wait for ever."""
+        self._is_closed = True
+        for task, each in list(self.call.root.live.items()):
+            if each.parked or (was_cancelled and self._claimed):
+                task.cancel()
+
+    async def _by_name(self, name: str, identity: dict[str, str]) -> tuple[str, Changes]:
+        check_label("A step's name", name)
+        if name in self._names:
+            await self._refuse(
+                f'The {self.call} has two steps named "{name}". Give each its own name, such as f"{name} {{number}}".'
+            )
+        self._names.add(name)
+        journal = self.steps.journal
+        if (slot := self._stored.get(("name", name), [None])[0]) is None:
+            # It may have been stored before it was given its name.
+            slot = next(iter(self._unclaimed(identity["mark"])), None) or self._slot(f"name {name}")
+            return slot, journal.extend(slot, name=name, **identity)
+        if (was := _spelled(journal.get(slot))) != (now := _spelled(identity)):
+            await self._refuse(
+                f'The step "{name}" was stored as {was}, and is now {now}. Give the new one another name.'
+            )
+        return slot, Changes()
+
+    async def _by_arguments(self, identity: dict[str, str]) -> tuple[str, Changes]:
+        """Tasks need not come in the same order twice, so a stored step with the same arguments is preferred."""
+        here, journal, agent = _here(), self.steps.journal, identity.get("agent")
+        slot = self._slot(here.next_place(identity["sort"]))
+        if agent:
+            # Each agent's children are counted apart. In a journal with no `sort`, all were counted together.
+            own, stored = self._slot(here.next_place(f"{identity['sort']} {agent}")), journal.get(slot)
+            slot = slot if "sort" not in stored and stored.get("agent") == agent else own
+        if alike := self._unclaimed(identity["mark"]):
+            return slot if slot in alike else alike[0], Changes()
+        if here is not self.call.root and journal.get(slot) and slot not in self._claimed:
+            self._lull = self._lull or asyncio.Future()
+            await self._hold(asyncio.shield(self._lull), Wait())  # Until the other tasks have claimed what is theirs.
+        while slot in self._claimed or "name" in journal.get(slot):
+            slot += "+"
+        if not journal.get(slot):
+            return slot, journal.put(slot, dict(identity))
+        if self.call.is_strict:
+            await self.park(Block(self._asking_for_a_name(identity)))
+        changes = Changes() if journal.get(slot).get("changed") else journal.extend(slot, changed=True)
+        data = {"turn": self.steps.number, "tool": self.call.name, "step": _spelled(identity)}
+        changes.events += [("step.changed", data)] if changes.records else []
+        return slot, changes
+
+    def _asking_for_a_name(self, identity: dict[str, str]) -> str:
+        return (
+            f"The {self.call} has started again, and calls {_spelled(identity)} with other arguments than the step "
+            'that is stored at that place. Give it a name, with step="...", and it runs as a new step. Or restore its '
+            f"arguments, and the stored one counts. Then: turnkeeper resume {self.steps.turn.run.id}"
+        )
+
+    async def _refuse(self, message: str) -> NoReturn:
+        await self.park(Fail(RunError(type="StepConflict", message=message)))
+
+    def _slot(self, place: str) -> str:
+        return f"{self.call.steps_slot}/{digest(place)[:16]}"
+
+    def _unclaimed(self, mark: str) -> list[str]:
+        return [slot for slot in self._stored.get(("mark", mark), ()) if slot not in self._claimed]
+
+    @cached_property
+    def _stored(self) -> dict[tuple[str, str], list[str]]:
+        """The slots of earlier attempts, by name or else by mark."""
+        slots = defaultdict(list)
+        for slot, entry in self.steps.journal.steps_of(self.call.steps_slot).items():
+            slots[("name", entry["name"]) if "name" in entry else ("mark", entry["mark"])].append(slot)
+        return slots
+
+    async def _hold(self, until: asyncio.Future[None], outcome: Outcome) -> None:
+        if self._is_closed:
+            raise asyncio.CancelledError
+        here = _here()
+        here.parked, self._parked_at = outcome, time.monotonic()
+        if not self.has_parked.done():
+            self.has_parked.set_result(None)
         try:
             await until
         finally:
-            here.parked = False
+            here.parked = None
 
 
-scope: ContextVar[Scope | None] = ContextVar("turnkeeper_scope", default=None)
+def _here() -> Branch:
+    here = branch.get()
+    assert here
+    return here
+
+
+def _spelled(identity: dict[str, Any]) -> str:
+    sort, _, child = identity["sort"].partition(" ")
+    whose = identity.get("agent") or child
+    return _SPELLED.get(sort, f"{sort}()") + (f' of "{whose}"' if whose else "")

@@ -1,71 +1,68 @@
-"""Stores a response's text as events while it is being written."""
+"""Stores text as events while it is being written."""
 
 from __future__ import annotations
 
-import asyncio
-import re
-import time
-from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import suppress
-from typing import Any
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import AgentStreamEvent, PartDeltaEvent, PartStartEvent, RunContext, TextPart, TextPartDelta
+from turnkeeper_workers.engine.turn import Changes
 
-from turnkeeper.redaction import redact
-from turnkeeper_workers.engine.turn import Changes, Superseded, Turn
-from turnkeeper_workers.kinds.pydantic_ai.run_state import EventHandler
-from turnkeeper_workers.steps.bridge import Bridge
+if TYPE_CHECKING:
+    from turnkeeper_workers.steps.turn import Steps
 
 _GATHER_SECONDS = 0.05
-_QUIET_SECONDS = 0.3
-# A secret can be recognised only whole, so the last word waits for its end or for a pause.
-_UNFINISHED_WORD = re.compile(r"[!-~]{0,256}\Z")
 
 
 class Draft:
-    """The text of one attempt at one response."""
+    """The text of one attempt at a response, or at a step. It is the run's output, so nothing in it is redacted."""
 
-    def __init__(self, turn: Turn, bridge: Bridge, number: int, handler: EventHandler | None) -> None:
-        self.text = ""
-        self._turn = turn
-        self._bridge = bridge
-        self._number = number
-        self._handler = handler
+    def __init__(self, steps: Steps, turn: int, step: str | None = None) -> None:
+        self._steps = steps
+        self._loop = steps.bridge.loop.loop
+        self._whose: dict[str, Any] = {"turn": turn, "attempt": steps.turn.run.epoch} | ({"step": step} if step else {})
+        self._pieces: list[str] = []
         self._sent = 0
-        self._grew_at = 0.0
+        self._is_due = self._is_closed = False
+        self._sending: Future[None] | None = None
 
-    async def handle(self, ctx: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> None:
-        sender, noted = asyncio.create_task(self._send()), self._noting(events)
-        try:
-            if self._handler:
-                await self._handler(ctx, noted)
-            async for _ in noted:
-                pass
-        finally:
-            sender.cancel()
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
 
-    def rest(self) -> list[tuple[str, dict[str, Any]]]:
-        """The event for the text that has not been stored yet."""
-        return self._delta(len(self.text))
+    def write(self, text: str) -> None:
+        """From any thread."""
+        if text and not self._is_closed:
+            self._steps.drafts.add(self)
+            self._pieces.append(text)
+            if not self._is_due:
+                self._is_due = True
+                self._loop.call_soon_threadsafe(self._loop.call_later, _GATHER_SECONDS, self._send)
 
-    async def _noting(self, events: AsyncIterable[AgentStreamEvent]) -> AsyncIterator[AgentStreamEvent]:
-        async for event in events:
-            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
-                self.text, self._grew_at = self.text + event.part.content, time.monotonic()
-            elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
-                self.text, self._grew_at = self.text + event.delta.content_delta, time.monotonic()
-            yield event
+    def cut_off(self) -> Changes:
+        """The rest of a text that stays unfinished. The turn's end says what becomes of it."""
+        self._is_closed = True
+        return self._rest()
 
-    async def _send(self) -> None:
-        while not self._turn.lease.stopped:
-            await asyncio.sleep(_GATHER_SECONDS)
-            quiet = time.monotonic() - self._grew_at >= _QUIET_SECONDS
-            word = None if quiet else _UNFINISHED_WORD.search(self.text, max(self._sent, len(self.text) - 256))
-            if events := self._delta(word.start() if word else len(self.text)):
-                with suppress(Superseded):  # The lease has stopped the turn.
-                    await self._bridge.save(Changes(events=events, drafting=True))
+    def close(self, *, stands: bool) -> Changes:
+        """To be stored together with the response or the result."""
+        changes = self.cut_off()
+        if self in self._steps.drafts:
+            self._steps.drafts.remove(self)
+            changes.drafting = bool(self._steps.drafts)
+            changes.events += [] if stands else [("text.void", self._whose)]
+        return changes
 
-    def _delta(self, end: int) -> list[tuple[str, dict[str, Any]]]:
-        text, self._sent = self.text[self._sent : end], end
-        data = {"turn": self._number, "attempt": self._turn.run.epoch, "text": redact(text)}
-        return [("text.delta", data)] if text else []
+    def _send(self) -> None:
+        if self._sending and not self._sending.done():
+            if not (self._is_closed or self._steps.turn.outcome):
+                self._loop.call_later(_GATHER_SECONDS, self._send)
+            return
+        self._is_due = False
+        if not (self._is_closed or self._steps.turn.lease.stopped) and (changes := self._rest()).events:
+            self._sending = self._steps.bridge.ask(self._steps.turn.save, changes)
+
+    def _rest(self) -> Changes:
+        pieces = self._pieces[self._sent :]
+        self._sent += len(pieces)
+        delta = ("text.delta", self._whose | {"text": "".join(pieces)})
+        return Changes(events=[delta], drafting=True) if pieces else Changes()

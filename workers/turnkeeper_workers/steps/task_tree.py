@@ -8,33 +8,64 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from contextvars import ContextVar, copy_context
+from collections.abc import Coroutine, Generator
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
+
+from turnkeeper_workers.engine.outcomes import Outcome
 
 _COORDINATION = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
 
 
-class Branch:
-    def __init__(self, path: str = "", live: dict[asyncio.Task[Any], Branch] | None = None) -> None:
+class Branch(Coroutine[Any, Any, Any]):
+    """Stands between a task and its coroutine, and so sees the future that the task waits for."""
+
+    def __init__(self, coroutine: Any, path: str = "", live: dict[asyncio.Task[Any], Branch] | None = None) -> None:
         self.path = path
-        self.parked = False
+        self.parked: Outcome | None = None
+        """While it waits for a later turn: what this turn has to end with."""
         self.live = {} if live is None else live
         """All tasks that the call has started and that have not ended. Its branches share this."""
+        self._coroutine = coroutine
+        self._awaited: Any = None
         self._counts: Counter[str] = Counter()
+
+    def send(self, value: Any) -> Any:
+        self._awaited = self._coroutine.send(value)
+        return self._awaited
+
+    def throw(self, *error: Any) -> Any:
+        self._awaited = self._coroutine.throw(*error)
+        return self._awaited
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._coroutine.__await__()  # type: ignore[no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coroutine, name)
+
+    def start(self, loop: asyncio.AbstractEventLoop, context: Context, **options: Any) -> asyncio.Task[Any]:
+        context.run(branch.set, self)
+        return asyncio.Task(self, loop=loop, context=context, **options)
 
     def next_place(self, what: str) -> str:
         self._counts[what] += 1
         return f"{self.path}/{what}.{self._counts[what]}"
 
-    def is_idle(self, task: asyncio.Task[Any]) -> bool:
-        """Whether this branch's task is parked or waits for other tasks: not for the network, a thread or a timer."""
-        awaited = task._fut_waiter  # type: ignore[attr-defined]
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is parked or waits for other tasks: not for the network, a thread or a timer."""
+        awaited = self._awaited
         if awaited is None or awaited.done():
             return False
-        if self.parked or all(each in self.live or each.done() for each in getattr(awaited, "_children", [awaited])):
+        if self.parked:
             return True
-        coroutine: Any = task.get_coro()
-        callers = []
+        if type(awaited) is not asyncio.Future:  # A task, or a gathering of them.
+            return awaited in self.live or not isinstance(awaited, asyncio.Task)
+        coroutine, callers = self._coroutine, []
         while frame := getattr(coroutine, "cr_frame", None):
             callers.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
             coroutine = getattr(coroutine, "cr_await", None)
@@ -50,10 +81,8 @@ def create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any)
     """A loop's task factory."""
     if (parent := branch.get()) is None or options.get("context") is not None:
         return asyncio.Task(coroutine, loop=loop, **options)
-    fork = Branch(parent.next_place(getattr(coroutine, "__name__", "task")), parent.live)
-    options["context"] = copy_context()
-    options["context"].run(branch.set, fork)
-    task: asyncio.Task[Any] = asyncio.Task(coroutine, loop=loop, **options)
-    fork.live[task] = fork
+    options.pop("context", None)
+    fork = Branch(coroutine, parent.next_place(getattr(coroutine, "__name__", "task")), parent.live)
+    fork.live[task := fork.start(loop, copy_context(), **options)] = fork
     task.add_done_callback(fork.live.pop)
     return task

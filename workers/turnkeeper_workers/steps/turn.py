@@ -1,24 +1,26 @@
-"""Ends an agent's turn that cannot end by itself: one that is parked, stopped, out of time or on a blocked loop."""
+"""One turn of an agent or a workflow: what its steps share, its checkpoint, and the time limits around it."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from pydantic_ai.agent import AbstractAgent
-
-from turnkeeper.settings import Settings
-from turnkeeper_workers.engine.outcomes import Interrupted, Outcome
-from turnkeeper_workers.engine.turn import Turn
-from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.kinds.pydantic_ai import model_errors
-from turnkeeper_workers.kinds.pydantic_ai.openings import Opening
+from turnkeeper import transcript
+from turnkeeper.encoding import dumps
+from turnkeeper.model import RunError
+from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome, OverBudget, Retry
+from turnkeeper_workers.engine.turn import Changes, Turn
 from turnkeeper_workers.steps.bridge import Bridge
-from turnkeeper_workers.steps.calls import GRACE_SECONDS, Calls
-from turnkeeper_workers.steps.thread_pool import Threads
+from turnkeeper_workers.steps.calls import timeout_of
+from turnkeeper_workers.steps.children import ChildFailed
+from turnkeeper_workers.steps.journal import Journal
+from turnkeeper_workers.steps.mailbox import Mailbox
+from turnkeeper_workers.steps.parking import GRACE_SECONDS, TurnCalls
+from turnkeeper_workers.steps.recording import Recording
+from turnkeeper_workers.steps.streaming import Draft
+from turnkeeper_workers.steps.usage import Meter
 
 
 @dataclass(frozen=True)
@@ -27,92 +29,152 @@ class Limits:
     max_retries: int
     model_timeout: float
     tool_timeout: float
-
-    @classmethod
-    def of(cls, given: dict[str, Any], config: AgentConfig, settings: Settings) -> Limits:
-        return cls(
-            max_turns=given.get("max_turns") or config.max_turns or settings.max_turns,
-            max_retries=settings.max_retries if config.max_retries is None else config.max_retries,
-            model_timeout=config.model_timeout or settings.model_timeout,
-            tool_timeout=config.tool_timeout or settings.tool_timeout,
-        )
+    answer_timeout: float | None
 
 
-class Supervision:
-    def __init__(self, turn: Turn, bridge: Bridge, limits: Limits) -> None:
+class Registry(Protocol):
+    """What children need to know of the objects that users register."""
+
+    def name_of(self, agent: object) -> str: ...
+
+    def output_of(self, agent: object, output: Any) -> Any: ...
+
+
+class AdapterTurn(Protocol):
+    """How a framework does one turn with steps."""
+
+    async def play(self) -> Outcome:
+        """It is cancelled when the turn is parked or stopped."""
+
+    def outcome_of(self, error: BaseException) -> Outcome:
+        """For an error that `play` has raised."""
+
+    def finish(self, outcome: Outcome) -> None:
+        """Note what the commit is to store, once no call runs any more."""
+
+
+class Steps:
+    def __init__(
+        self,
+        turn: Turn,
+        bridge: Bridge,
+        given: dict[str, Any],
+        checkpoint: dict[str, Any],
+        limits: Limits,
+        registry: Registry,
+        recording: Recording | None,
+        is_resumed: bool,
+    ) -> None:
+        """`given` is what the run was started with. The journal is read only if the turn `is_resumed`."""
+        self.turn, self.bridge, self.given, self.checkpoint, self.limits = turn, bridge, given, checkpoint, limits
+        self.registry, self.recording = registry, recording
+        state = checkpoint.get("state", {}) if checkpoint else given.get("state", {})
+        self.journal = Journal(turn, state, is_resumed=is_resumed)
+        self.mailbox = Mailbox(turn, bridge, checkpoint, self.journal.values("message"))
+        self.meter = Meter(turn.run.usage)
+        self.calls = TurnCalls(turn.lease, self._halt)
+        self.drafts: set[Draft] = set()
+        self.changes = Changes()
+        """What the adapter has yet to store."""
+        self.number = turn.run.turns
+        """Of the turn that calls belong to. The adapter raises it."""
+        self.awaits_model = False
+        self.child_failed = ChildFailed
         self.halted: Outcome | None = None
-        self._turn, self._bridge, self._limits = turn, bridge, limits
         self._task: asyncio.Task[Outcome] | None = None
-        self._rested: asyncio.Future[Outcome] | None = None
         self._started_at = time.monotonic()
         self._halted_at: float | None = None
 
-    def run(
-        self,
-        begin: Callable[[], Opening],
-        calls: Calls,
-        threads: Threads,
-        wind_up: Callable[[Outcome, list[str]], None],
-    ) -> Outcome:
-        """`wind_up` gets the outcome and the tools left behind, unless the turn had to be given up."""
+    def request_id(self, place: str) -> str:
+        return self.mailbox.request_id(self.number, place)
 
-        async def supervise() -> Outcome:
-            with AbstractAgent.using_thread_executor(threads):
-                opening = begin()
-            task, rested = self._task, self._rested = opening.task, opening.rested
-            if self._turn.lease.stopped:
-                self.halt(Interrupted())
-            try:
-                await asyncio.wait([task, rested], return_when=asyncio.FIRST_COMPLETED)
-                self._halted_at = None
-                abandoned = await calls.settle()
-            except asyncio.CancelledError:
-                task.cancel()
-                calls.abandon()
-                raise
-            wind_up(
-                outcome := self._outcome(rested if rested.done() else task, in_tools=calls.run is not None), abandoned
+    async def hindrance(self) -> Outcome | None:
+        """What the turn has to end with, if the run may not begin another."""
+        if self.turn.run.turns >= self.limits.max_turns:
+            message = (
+                f"The run has taken its {self.limits.max_turns} turns without an answer. If the limit is the worker's, "
+                "raise max_turns there and retry the run. A limit that can be raised for one run is a budget of turns."
             )
-            return outcome
+            return Fail(RunError(type="TurnLimitExceeded", message=message))
+        if self.turn.run.budgeted and not await self.bridge.errand(self.turn.may_spend):
+            return OverBudget()
+        return Interrupted() if await self.bridge.is_stopped() else None
 
-        self._turn.lease.on_stop = lambda: self._halt_soon(Interrupted())
-        return self._bridge.run(supervise(), lambda: self._give_up(calls))
+    def note_checkpoint(self, fields: dict[str, Any]) -> None:
+        """`fields` are the adapter's own."""
+        self.checkpoint = fields | self.journal.store_state(self.changes.records) | self.mailbox.store()
+        self.changes.checkpoint, self.changes.turns = self.checkpoint, self.number
 
-    def halt(self, outcome: Outcome) -> None:
-        if self._task and self._rested and not (self._task.done() or self._rested.done()) and self.halted is None:
+    def note_end_of_turn(self, fields: dict[str, Any]) -> None:
+        self.note_checkpoint(fields)
+        self.changes.records[transcript.turn_name(self.number)] = dumps(transcript.for_a_fork(self.checkpoint))
+        self.changes.drop = self.journal.names()
+
+    async def save(self) -> None:
+        await self.bridge.save(self._take_changes())
+
+    def run(self, adapter: AdapterTurn) -> Outcome:
+        """From the turn's own thread."""
+        self.turn.lease.on_stop = lambda: self._halt_soon(Interrupted())
+        return self.bridge.run(self._supervise(adapter), self._give_up)
+
+    async def _supervise(self, adapter: AdapterTurn) -> Outcome:
+        task = self._task = asyncio.create_task(adapter.play())
+        if self.turn.lease.stopped:
+            self._halt(Interrupted())
+        try:
+            await asyncio.wait([task])
+            self._halted_at = None
+            abandoned = await self.calls.settle()
+        except asyncio.CancelledError:
+            task.cancel()
+            self.calls.abandon()
+            raise
+        try:
+            outcome = task.result()
+            # A hook of the user's may have turned the halt into a result.
+            outcome = self.halted if self.halted and isinstance(outcome, NextTurn | Complete) else outcome
+        except BaseException as error:
+            outcome = self.halted or (Interrupted() if self.turn.lease.stopped else adapter.outcome_of(error))
+        self.changes.events += [("tool.abandoned", {"turn": self.number, "tool": name}) for name in abandoned]
+        try:
+            adapter.finish(outcome)
+        except Exception as error:
+            outcome, self.changes = Fail(RunError.of(error)), Changes()
+        self.turn.changes = self._take_changes()
+        return outcome
+
+    def _take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        changes.usage = self.meter.take()
+        return changes
+
+    def _halt(self, outcome: Outcome) -> None:
+        if self._task and not self._task.done() and self.halted is None:
             self.halted, self._halted_at = outcome, time.monotonic()
             self._task.cancel()
 
     def _halt_soon(self, outcome: Outcome) -> None:
-        self._bridge.loop.loop.call_soon_threadsafe(self.halt, outcome)
+        self.bridge.loop.loop.call_soon_threadsafe(self._halt, outcome)
 
-    def _outcome(self, task: asyncio.Future[Outcome], in_tools: bool) -> Outcome:
-        try:
-            return task.result()
-        except BaseException as error:
-            if self.halted or self._turn.lease.stopped:
-                return self.halted or Interrupted()
-            return model_errors.outcome_of(error, self._limits.max_retries, from_own_model=not in_tools)
-
-    def _give_up(self, calls: Calls) -> Outcome | None:
+    def _give_up(self) -> Outcome | None:
         """Keeps the time limits from the turn's own thread, which goes on when the loop does not."""
-        now, limits = time.monotonic(), self._limits
-        if blockage := self._bridge.loop.blockage:
-            if self._turn.lease.stopped:
+        now, limits = time.monotonic(), self.limits
+        if blockage := self.bridge.loop.blockage:
+            if self.turn.lease.stopped:
                 return Interrupted()
             if now - blockage.since < limits.tool_timeout:
                 return None
-            if blockage.label and blockage.label.run_id == self._turn.run.id:
-                return model_errors.tool_timeout(blockage.label.tool, limits.tool_timeout)
-            return model_errors.loop_blocked(blockage.where, limits.max_retries)
+            if blockage.label and blockage.label.run_id == self.turn.run.id:
+                return timeout_of(blockage.label.call, limits.tool_timeout)
+            message = f"Code at {blockage.where} has blocked the event loop past the time limit. Restart that worker."
+            return Retry(RunError(type="LoopBlocked", message=message), limits.max_retries)
         if (halted_at := self._halted_at) and now - halted_at > GRACE_SECONDS:
             return self.halted  # Something has swallowed the cancellation.
-        if calls.run is None and now - self._started_at > limits.model_timeout:
-            self._halt_soon(model_errors.model_timeout(limits.model_timeout, limits.max_retries))
-        elif (
-            calls.run
-            and not calls.active
-            and now - max(calls.idle_since, self._bridge.quiet_since) > limits.tool_timeout
-        ):
-            self._halt_soon(model_errors.tool_timeout("a hook or validator around the calls", limits.tool_timeout))
+        if self.awaits_model:
+            if now - self._started_at > limits.model_timeout:
+                message = f"The model did not answer within {limits.model_timeout:g} s. Raise model_timeout for longer."
+                self._halt_soon(Retry(RunError(type="ModelTimeout", message=message), limits.max_retries))
+        elif not self.calls.active and now - max(self.calls.idle_since, self.bridge.quiet_since) > limits.tool_timeout:
+            self._halt_soon(timeout_of("hook or validator around the calls", limits.tool_timeout))
         return None

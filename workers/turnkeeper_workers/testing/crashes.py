@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from turnkeeper.starts import Prompt, StartOptions
-from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
-from turnkeeper_workers.testing.replay import requests_of, without_ids
+from turnkeeper_workers.kinds.config import AgentConfig, by_name
+from turnkeeper_workers.kinds.registry import adapter_of
+from turnkeeper_workers.steps.recording import Recording, without_ids
 from turnkeeper_workers.testing.trials import Crash, DurableRun, Report, Subject, plain_run
 
 _TRIALS: list[tuple[Crash, str, str]] = [
@@ -35,21 +36,25 @@ class CrashTestFailed(AssertionError):
 
 
 def crash_test(
-    agent: AnyAgent | AgentConfig,
+    agent: object,
     prompt: Prompt = None,
     *,
-    agents: Iterable[AnyAgent | AgentConfig] = (),
+    agents: Iterable[object] = (),
     results: Mapping[str, Any] | None = None,
     reset: Callable[[], object] = lambda: None,
     **options: Unpack[StartOptions],
 ) -> int:
-    """Run an agent plainly, then stepped, then killed at every write. Raises `CrashTestFailed` on any difference.
+    """Run an agent or a workflow plainly, stepped, and killed at every write. Any difference is a `CrashTestFailed`.
 
     It needs no service. The model is asked once and replayed, but the tools really run, four times or more.
     `reset` is called before each run. `agents` are those of its children, and `results` those of its deferred calls,
     by tool. Returns the number of kills that the agent survived.
     """
-    config = agent if isinstance(agent, AgentConfig) else AgentConfig(agent, name=agent.name or "agent")
+    config = (
+        agent
+        if isinstance(agent, AgentConfig)
+        else AgentConfig(agent, name=adapter_of(agent).name_of(agent) or "agent")
+    )
     configs = by_name([config, *agents])
     with tempfile.TemporaryDirectory(prefix="turnkeeper-crash-test-") as folder:
         subject = Subject(configs, next(iter(configs)), prompt, options, results or {}, Path(folder))
@@ -71,11 +76,10 @@ def crash_test(
 
 
 def _compare(folder: Path, baseline: str, expected: Report, trial: str, actual: Report) -> str | None:
-    """The earliest difference: in what a request showed the model, or else in how the run ended."""
-    sent = requests_of(folder, trial)
-    for key, before in requests_of(folder, baseline).items():
-        where = f'In request {before["turn"]} of "{before["agent"]}"'
-        if key in sent and (found := _difference(before["request"], sent[key]["request"], where)):
+    """The earliest difference: in what a model or a step was sent, or else in how the run ended."""
+    notes = Recording(folder, trial).notes()
+    for key, before in Recording(folder, baseline).notes().items():
+        if key in notes and (found := _difference(before["sent"], notes[key]["sent"], before["where"])):
             return found
     return (
         f"It failed: {actual['error']}"

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections import deque
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-from pydantic_ai.capabilities import AbstractCapability
+from collections.abc import Iterable
 
 from turnkeeper.settings import Settings
 from turnkeeper.store.db.database import Database
@@ -19,7 +16,9 @@ from turnkeeper_workers.engine.engine import Engine
 from turnkeeper_workers.engine.lease import Leases
 from turnkeeper_workers.engine.locks import open_locks
 from turnkeeper_workers.engine.shared_flags import SharedFlags
-from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.kinds.config import by_name
+from turnkeeper_workers.kinds.runner import UserCode
+from turnkeeper_workers.steps.recording import Recording
 from turnkeeper_workers.worker.catalog import Catalog
 
 
@@ -46,13 +45,13 @@ class Stepper:
 
     def __init__(
         self,
-        agents: Iterable[AnyAgent | AgentConfig],
+        agents: Iterable[object],
         settings: Settings,
         *,
         repos: Iterable[str] = (),
         slots: int = 16,
         remember: bool = False,
-        capabilities: Sequence[AbstractCapability[Any]] = (),
+        recording: Recording | None = None,
     ) -> None:
         self.catalog, locks = Catalog(settings, by_name(agents), repos=repos), open_locks(settings)
         subjects = {queue: self.catalog.subjects(queue) for queue in self.catalog.queues}
@@ -60,9 +59,11 @@ class Stepper:
         hooks = self.catalog.hooks_by_queue(me.queues)
         self.database, self.flags, self.tickets = Database(settings), SharedFlags(), Tickets()
         self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.flags, hooks=hooks, missing_seconds=0)
+        self.user_code = UserCode(self.catalog.agents, settings, remember=remember, recording=recording)
         self.engine = Engine(
             worker=me.id,
-            kinds=self.catalog.kinds(remember=remember, capabilities=capabilities),
+            version=settings.code_version or "unknown",
+            runners=self.catalog.runners(self.user_code),
             database=self.database,
             leases=Leases(self.database, locks, self.flags),
             flags=self.flags,

@@ -10,26 +10,21 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, UsageLimits
-from pydantic_ai.capabilities import HandleDeferredToolCalls
-
 from turnkeeper import Client, Run, Settings, Status
-from turnkeeper.encoding import digest, dumps, plain, typed
+from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import InvalidInput, TurnkeeperError
 from turnkeeper.model import Request, RunError
-from turnkeeper.starts import Prompt, StartOptions, agent_run
+from turnkeeper.starts import Prompt, StartOptions
 from turnkeeper.store.run.transitions import locked
 from turnkeeper.store.turn import turns
 from turnkeeper.store.turn.claims import Claim
 from turnkeeper.store.waits import requests
 from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.kinds.deps import open_deps
-from turnkeeper_workers.testing.replay import Replay, comparable
+from turnkeeper_workers.steps.recording import Recording
 from turnkeeper_workers.testing.stepper import Stepper
 
 Crash = Literal["never", "before", "after"]
@@ -75,31 +70,16 @@ def in_a_fork(work: Callable[[], object]) -> bool:
 
 
 def plain_run(subject: Subject, trial: str) -> Report | None:
-    """`agent.run()`, or None if the agent's tools need Turnkeeper."""
-    config, options = subject.agents[subject.name], subject.options
-    given = json.loads(agent_run(subject.name, subject.prompt, **options).records["input"])
-
-    def decide(ctx: RunContext[Any], deferred: DeferredToolRequests) -> DeferredToolResults:
-        supplied = {call.tool_call_id: subject.supplied(call.tool_name) for call in deferred.calls}
-        return deferred.build_results(approve_all=True, calls=supplied)
+    """None if there can be no run without Turnkeeper, as when a tool waits."""
+    config, recording = subject.agents[subject.name], Recording(subject.folder, trial)
 
     async def run() -> Report | None:
         try:
-            async with AsyncExitStack() as stack:
-                result = await config.agent.run(
-                    subject.prompt,
-                    deps=(await open_deps(config, given.get("deps"), stack))[0],
-                    message_history=options.get("message_history"),
-                    model=options.get("model"),
-                    model_settings=options.get("model_settings"),
-                    usage_limits=typed(UsageLimits, given.get("usage_limits", {"request_limit": 250})),
-                    capabilities=[Replay(subject.folder, trial), HandleDeferredToolCalls(decide)],
-                )
+            return await config.adapter.plain_run(config, subject.prompt, subject.options, subject.supplied, recording)
         except TurnkeeperError:
             return None
         except Exception as error:
             return {"error": str(RunError.of(error))}
-        return {"output": plain(result.output, "The output"), "messages": comparable(result.all_messages())}
 
     report = subject.folder / f"{trial}.json"
     in_a_fork(lambda: report.write_text(dumps(asyncio.run(run()))))
@@ -122,16 +102,13 @@ class DurableRun:
                 if (refusal := self._subject.folder / "refusal").exists():
                     raise InvalidInput(refusal.read_text())
                 run.refresh()
-            return (
-                {"error": str(run.error)}
-                if run.error
-                else {"output": run.output, "messages": comparable(run.messages())}
-            )
+            adapter = self._subject.agents[self._subject.name].adapter
+            return {"error": str(run.error)} if run.error else adapter.report(run)
 
     def _work(self, run_id: str) -> None:
         logging.getLogger("turnkeeper").setLevel(logging.ERROR)
         subject, client = self._subject, Client(self._settings)
-        stepper = Stepper(subject.agents.values(), self._settings, capabilities=[Replay(subject.folder, self._trial)])
+        stepper = Stepper(subject.agents.values(), self._settings, recording=Recording(subject.folder, self._trial))
         if self._crash != "never":
             turns.save = self._dying(turns.save)
         try:
@@ -151,9 +128,15 @@ class DurableRun:
         def die_at(database: Any, claim: Claim, number: int, changes: turns.Changes) -> None:
             what = (claim.id, claim.step, changes.turns, sorted(changes.records) if changes.turns is None else None)
             marks = [self._settings.home / digest(ascii((what, state))) for state in ("", "started")]
-            if intent := any('"starts":' in body for body in changes.records.values()):
+            entries = [json.loads(body) for name, body in changes.records.items() if name.startswith("call/")]
+            if intent := any("starts" in entry and "result" not in entry for entry in entries):
                 marks[1].touch()
-            spared = intent or marks[0].exists() or changes.drafting or (self._crash == "before" and marks[1].exists())
+            spared = (
+                intent
+                or marks[0].exists()
+                or (changes.drafting and not changes.records)
+                or (self._crash == "before" and marks[1].exists())
+            )
             if spared or self._crash == "after":
                 save(database, claim, number, changes)
             if not spared:

@@ -14,7 +14,7 @@ from celery import Celery
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
 from turnkeeper.settings import Settings
-from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.kinds.config import by_name
 from turnkeeper_workers.worker import lifecycle, memory_transport, tasks
 from turnkeeper_workers.worker.broker import SOCKET_TIMEOUTS, START_QUEUE
 from turnkeeper_workers.worker.catalog import Catalog
@@ -24,21 +24,21 @@ services: weakref.WeakKeyDictionary[Celery, Service] = weakref.WeakKeyDictionary
 
 
 def create_app(
-    agents: Iterable[AnyAgent | AgentConfig] = (),
+    agents: Iterable[object] = (),
     *,
     plans: Iterable[reading.PlanSource] = (),
     allow_repos: Iterable[str | os.PathLike[str]] = (),
     hooks: Mapping[str, str] | None = None,
     settings: Settings | None = None,
 ) -> Celery:
-    """A plain Celery app for these agents: `celery -A agents worker`. It connects to nothing until it is run."""
+    """A Celery app for agents and workflows: `celery -A agents worker`. It connects to nothing until it is run."""
     settings = settings or Settings()
     return install(new_app(settings), agents, plans=plans, allow_repos=allow_repos, hooks=hooks, settings=settings)
 
 
 def install(
     app: Celery,
-    agents: Iterable[AnyAgent | AgentConfig] = (),
+    agents: Iterable[object] = (),
     *,
     plans: Iterable[reading.PlanSource] = (),
     allow_repos: Iterable[str | os.PathLike[str]] = (),

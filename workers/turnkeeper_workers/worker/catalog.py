@@ -7,11 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from pydantic_ai.capabilities import AbstractCapability
-
-from turnkeeper import queues
+from turnkeeper import kinds, queues
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import addresses
 from turnkeeper.plans.reading import PlanFile
@@ -20,10 +17,9 @@ from turnkeeper_workers.coding.command.kind import Commands
 from turnkeeper_workers.coding.host import Host
 from turnkeeper_workers.coding.job.kind import Jobs
 from turnkeeper_workers.coding.plan.kind import ByName, Plans
-from turnkeeper_workers.engine.turn import Kind
+from turnkeeper_workers.engine.turn import Runner
 from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.kinds.pydantic_ai.kind import Agents
-from turnkeeper_workers.steps.event_loops import Loops
+from turnkeeper_workers.kinds.runner import UserCode
 
 
 @dataclass
@@ -64,11 +60,13 @@ class Catalog:
         }
         return {queue: config.hooks if config else self.hooks for queue, config in configs.items()}
 
-    def kinds(self, *, remember: bool = True, capabilities: Sequence[AbstractCapability[Any]] = ()) -> dict[str, Kind]:
-        agents = Agents(self.agents, self.settings, Loops(), remember=remember, capabilities=capabilities)
+    def runners(self, user_code: UserCode) -> dict[str, Runner]:
+        """By kind."""
+        by_name = ByName({file.plan.name: file for file in self.plans}, user_code)
         return {
-            "agent": ByName({file.plan.name: file for file in self.plans}, agents),
-            "command": Commands(self.host),
-            "job": Jobs(self.host),
-            "plan": Plans(self.host),
+            kinds.AGENT.name: by_name,
+            kinds.WORKFLOW.name: by_name,
+            kinds.COMMAND.name: Commands(self.host),
+            kinds.JOB.name: Jobs(self.host),
+            kinds.PLAN.name: Plans(self.host),
         }

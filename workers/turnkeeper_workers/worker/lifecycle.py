@@ -42,6 +42,7 @@ def attach(app: Celery, service: Service) -> None:
             self.enabled = bool(self.queues) or START_QUEUE in app.amqp.queues.consume_from
             if self.enabled:
                 service.begin()
+                service.note_version()
                 if service.log_format == "json":
                     logs.format_as_json()
                 _check(service)

@@ -15,6 +15,8 @@ from cronsim import CronSim
 from turnkeeper import starts, times
 from turnkeeper.encoding import checked
 from turnkeeper.errors import InvalidInput
+from turnkeeper_workers.kinds.config import name_among
+from turnkeeper_workers.worker.app import services
 from turnkeeper_workers.worker.broker import START_QUEUE, TICK_TASK
 
 _CLOCK_CHANGE = timedelta(hours=2)  # The largest of any zone.
@@ -72,7 +74,7 @@ class Ticks(BaseSchedule):  # type: ignore[misc]
 def schedule(
     app: Celery,
     name: str,
-    agent: str,
+    agent: object,
     prompt: starts.Prompt = None,
     *,
     cron: str | None = None,
@@ -96,6 +98,7 @@ def schedule(
         raise InvalidInput(
             f'{cron!r} is not a cron expression of five fields, such as "0 3 * * mon-fri": {error}'
         ) from None
+    agent = name_among(services[app].agents if app in services else {}, agent)
     options["labels"] = {**options.get("labels", {}), "schedule": name}
     start = {"name": agent, "prompt": starts.prompt_data(prompt), "options": checked(options, "A schedule's options")}
     starts.agent_run(agent, prompt, **start["options"])  # Whatever is wrong shows now, and not at the first tick.

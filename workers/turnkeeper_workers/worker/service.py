@@ -29,7 +29,8 @@ from turnkeeper_workers.engine.metrics import TurnMetrics
 from turnkeeper_workers.engine.retention import Retention
 from turnkeeper_workers.engine.shared_flags import SharedFlags
 from turnkeeper_workers.engine.spans import Spans
-from turnkeeper_workers.worker import logs, memory_transport, trace_export
+from turnkeeper_workers.kinds.runner import UserCode
+from turnkeeper_workers.worker import code_version, logs, memory_transport, trace_export
 from turnkeeper_workers.worker.broker import CeleryBroker
 from turnkeeper_workers.worker.catalog import Catalog
 
@@ -45,6 +46,7 @@ class Service:
         """Whether the sources are a command's, whose agents are found, or modules that register their own."""
         self.only: Only | None = None
         self.log_format: str = catalog.settings.log_format
+        self.version = catalog.settings.code_version or "unknown"
         self.begin()
 
     def begin(self) -> None:
@@ -60,6 +62,10 @@ class Service:
         self._engines: dict[int, Engine] = {}
         self._metrics: dict[int, TurnMetrics] = {}
         self._assembling = threading.Lock()
+
+    def note_version(self) -> None:
+        """When the worker starts: the user's modules are imported by then, and no deploy has replaced their files."""
+        self.version = self.settings.code_version or code_version.of_loaded_modules(self.sources)
 
     @property
     def queues(self) -> list[str]:
@@ -131,13 +137,14 @@ class Service:
         if self.log_format == "json":
             logs.format_as_json()
         # No earlier: an application may set its own provider up in each child of a pool, and the first one wins.
-        provider = trace_export.provider_for(config.agent for config in self.agents.values())
+        provider = trace_export.tracer_provider()
         leases = Leases(self.database, open_locks(self.settings), self.flags, lock_first=os.getpid() != self._main_pid)
         leases.start()
         unheard = self.app.conf.broker_transport == memory_transport.TRANSPORT and os.getpid() != self._main_pid
         return Engine(
             worker=self.id,
-            kinds=self.catalog.kinds(capabilities=[trace_export.Parking()] if provider else []),
+            version=self.version,
+            runners=self.catalog.runners(UserCode(self.agents, self.settings, is_traced=provider is not None)),
             database=self.database,
             leases=leases,
             flags=self.flags,
@@ -155,7 +162,12 @@ class Service:
             name: value.get_secret_value() if hasattr(value, "get_secret_value") else value
             for name, value in self.settings
         }
-        settings |= {"home": str(self.settings.home), "heartbeat_file": None, "log_format": self.log_format}
+        settings |= {
+            "home": str(self.settings.home),
+            "heartbeat_file": None,
+            "log_format": self.log_format,
+            "code_version": self.version,
+        }
         where = {"sources": self.sources, "discover": self.discover, "path": [*map(str, sys.path), str(Path.cwd())]}
         return {"worker": self.id, "settings": settings, **where}
 

@@ -12,15 +12,12 @@ from pathlib import Path
 from types import ModuleType
 
 from celery import Celery
-from pydantic import ValidationError
-from pydantic_ai import Agent
-from pydantic_ai.agent import AbstractAgent
 
 from turnkeeper.errors import InvalidInput, TurnkeeperError
 from turnkeeper.plans import reading
 from turnkeeper.redaction import redact
-from turnkeeper.starts import explain
-from turnkeeper_workers.kinds.config import AgentConfig, AnyAgent, by_name
+from turnkeeper_workers.kinds import registry
+from turnkeeper_workers.kinds.config import AgentConfig, by_name
 from turnkeeper_workers.worker.app import services
 
 
@@ -48,7 +45,9 @@ def load(sources: Iterable[str]) -> Loaded:
             plans.append(reading.read(source))
             continue
         if source.lower().endswith(reading.SUFFIXES):
-            found.append(AgentConfig(_from_spec(Path(source))))
+            from turnkeeper_workers.kinds.pydantic_ai.specs import from_spec
+
+            found.append(AgentConfig(from_spec(Path(source))))
             continue
         where, name = (source, "") if source.endswith(".py") else source.partition(":")[::2]
         names = vars(import_source(where))
@@ -58,7 +57,7 @@ def load(sources: Iterable[str]) -> Loaded:
         found += _pick(source, name, names.get(name), agents) if name else agents.values()
         apps += [app for app in own_apps if not name or names.get(name) is app]
         if not (name or agents or own_apps):
-            raise InvalidInput(f'{source} has no named agent. Give one a name: Agent(..., name="auditor")')
+            raise InvalidInput(f'{source} has no named agent and no @workflow. Name one: Agent(..., name="auditor")')
     return Loaded(by_name(found), apps, neighbours, plans)
 
 
@@ -100,27 +99,15 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _from_spec(path: Path) -> AnyAgent:
-    try:
-        agent: AnyAgent = Agent.from_file(path, defer_model_check=True)
-    except FileNotFoundError:
-        raise InvalidInput(f"There is no file {path}.") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except Exception as error:
-        cause = explain(error) if isinstance(error, ValidationError) else redact(str(error))
-        raise InvalidInput(f"{path} is not a valid Pydantic AI agent spec: {cause}") from None
-    agent.name = agent.name or path.stem
-    return agent
-
-
 def _agents_in(values: Iterable[object], apps: list[Celery]) -> dict[str, AgentConfig]:
     """An app's own list of agents is the last word; otherwise every named agent counts."""
     if apps:
         return by_name(config for app in apps for config in services[app].agents.values())
-    return by_name(
-        each for each in values if isinstance(each, AgentConfig) or (isinstance(each, AbstractAgent) and each.name)
-    )
+    return by_name(each for each in values if isinstance(each, AgentConfig) or _name_of(each))
+
+
+def _name_of(value: object) -> str | None:
+    return adapter.name_of(value) if (adapter := registry.find(value)) else None
 
 
 def _pick(source: str, name: str, value: object, agents: dict[str, AgentConfig]) -> list[AgentConfig]:
@@ -129,6 +116,6 @@ def _pick(source: str, name: str, value: object, agents: dict[str, AgentConfig])
         return list(services[value].agents.values())
     if configs := [config for key, config in agents.items() if key == name or value in (config, config.agent)]:
         return configs[:1]
-    if isinstance(value, AbstractAgent):
-        return [AgentConfig(value, name=value.name or name)]
+    if registry.find(value):
+        return [AgentConfig(value, name=_name_of(value) or name)]
     raise InvalidInput(f'{source}: there is no agent "{name}". It has: {", ".join(agents) or "none"}.')

@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
-from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
 from opentelemetry import trace
-from pydantic_ai import Agent, InstrumentationSettings, RunContext
-from pydantic_ai.agent import WrapperAgent
-from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper.redaction import redact
-from turnkeeper_workers.kinds.config import AnyAgent
 
 log = logging.getLogger("turnkeeper")
 
 
-class Parking(AbstractCapability[Any]):
-    """A call that waits for a time or a child is cancelled with its turn, which Pydantic AI would mark as an error."""
-
-    async def wrap_tool_execute(self, ctx: RunContext[Any], *, args: Any, handler: Any, **_: Any) -> Any:
-        try:
-            return await handler(args)
-        except asyncio.CancelledError:
-            if getattr(span := trace.get_current_span(), "name", "").startswith("execute_tool"):
-                span.set_status(trace.StatusCode.OK)  # It is final. If the turn has failed, the turn's span says so.
-            raise
-
-
-def provider_for(agents: Iterable[AnyAgent]) -> trace.TracerProvider | None:
+def tracer_provider() -> trace.TracerProvider | None:
     """None means that tracing is off."""
     if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
         return None
@@ -42,11 +23,7 @@ def provider_for(agents: Iterable[AnyAgent]) -> trace.TracerProvider | None:
         except Exception as error:
             log.error("Runs go on without traces, since the OTEL_* variables are wrong: %s", redact(str(error)))
     provider = trace.get_tracer_provider()
-    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
-        return None
-    for agent in agents:
-        _instrument(agent)
-    return provider
+    return None if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider) else provider
 
 
 def warn_of_missing_exporters() -> None:
@@ -95,17 +72,3 @@ def _set_up(exporters: list[EntryPoint]) -> None:
     for exporter in exporters:
         provider.add_span_processor(BatchSpanProcessor(exporter.load()()))
     trace.set_tracer_provider(provider)
-
-
-def _instrument(agent: AnyAgent) -> None:
-    """Without content, and only where the application has made no choice of its own."""
-    while isinstance(agent, WrapperAgent):
-        agent = agent.wrapped
-    # What `Agent.instrument_all` has set cannot be read in any public way.
-    if isinstance(agent, Agent) and agent.instrument is None and not Agent._instrument_default:
-        agent.instrument = InstrumentationSettings(
-            include_content=False,
-            include_binary_content=False,
-            include_model_request_parameters=False,
-            include_message_history=False,
-        )

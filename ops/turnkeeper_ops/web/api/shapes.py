@@ -59,8 +59,10 @@ class Options(Body):
 
 class Start(Options):
     name: str = Field(examples=["auditor"])
-    """Of a registered agent or plan."""
+    """Of a registered agent, workflow or plan."""
     prompt: Prompt | None = None
+    input: Any = None
+    """A workflow's input."""
     deps: Any = None
     message_history: list[dict[str, Any]] | None = None
     """As /messages gives them."""

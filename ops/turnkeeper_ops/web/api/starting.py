@@ -16,7 +16,7 @@ router = guard.router("Starting")
 
 @router.post("/runs", status_code=201)
 def start_run(caller: Starter, body: shapes.Start, key: Key = None) -> RunInfo:
-    """Start a registered agent or plan by its name. It stays `queued`, and says so, while no worker has that name."""
+    """Start an agent, a workflow or a plan by its name. It stays `queued`, and says so, while no worker has that."""
     start_permissions.vet(caller, body.given())
     return caller.client.start(body.name, body.prompt, **_options(caller, body, key, "name", "prompt"))
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from fastapi import Header, Query, Request, Response
 
-from turnkeeper import InvalidInput, RunInfo, Status, queues
+from turnkeeper import InvalidInput, RunInfo, Status, kinds, queues
 from turnkeeper.model import Request as Question
 from turnkeeper.store.fleet import overview, workers
 from turnkeeper.store.run import inspection, runs
@@ -64,7 +64,7 @@ def run_page(
         # Read first, so that the page's stream misses nothing that happens while the rest is read.
         _, seq = runs.progress(connection, run_id)
         run = runs.get(connection, run_id)
-        names = tabs.OF_KIND[run.kind]
+        names = tabs.names_for(kinds.of(run))
         tab = tab if tab and tab in names else names[0]
         below: dict[str | None, list[inspection.Relative]] = {}
         for each in inspection.descendants(connection, run_id, _TREE):

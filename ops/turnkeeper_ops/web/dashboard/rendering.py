@@ -9,6 +9,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
+from turnkeeper import kinds
 from turnkeeper_ops.cli import output
 from turnkeeper_ops.web.dashboard import formats, guard
 from turnkeeper_ops.web.refusals import Refusal
@@ -24,7 +25,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(formats.FILTERS)
+_templates.filters.update(formats.FILTERS, kind=kinds.of)
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:

@@ -7,21 +7,23 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import RunInfo
+from turnkeeper import RunInfo, kinds
 from turnkeeper.store.coding import reports
 from turnkeeper.store.run import inspection
 from turnkeeper_ops.web.dashboard import diffs, graph, timeline
 
-OF_KIND = {
-    "agent": ("timeline", "conversation"),
-    "command": ("logs", "timeline"),
-    "job": ("timeline", "changes", "evidence", "logs"),
-    "plan": ("graph", "timeline", "changes", "evidence", "logs"),
-}
 _EVENTS, _MESSAGES, _COMMANDS, _DIFF_LINES = 400, 200, 60, 10_000
 _ONE_LOG, _EACH_LOG = 256_000, 8000
 
 Values = dict[str, Any]
+
+
+def names_for(kind: kinds.Kind) -> list[str]:
+    """The first is the one that a page opens on."""
+    if kind.has_process:
+        return ["logs", "timeline"]
+    of_work = ["changes", "evidence", "logs"] * kind.supervises
+    return ["graph"] * kind.has_jobs + ["timeline"] + ["conversation"] * kind.has_transcript + of_work
 
 
 def _timeline(connection: sa.Connection, run: RunInfo, before: int | None) -> Values:
@@ -60,7 +62,7 @@ def _evidence(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
 
 def _logs(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
     commands = inspection.commands(connection, run.id, _COMMANDS)
-    length = _ONE_LOG if run.kind == "command" else _EACH_LOG
+    length = _ONE_LOG if kinds.of(run).has_process else _EACH_LOG
     return {
         "logs": [(each, *inspection.log_tail(connection, each.id, length)) for each in commands],
         "is_partial": len(commands) == _COMMANDS,

@@ -22,6 +22,7 @@ _PLAIN = {
     "run.crashed": ("The turn crashed its process", "bad"),
     "run.suspended": ("Suspended, as its worker stopped", "warn"),
     "text.void": ("A streamed answer was discarded", "warn"),
+    "message.unread": ("It ended with messages unread", "warn"),
     "stage.interrupted": ("Stage interrupted", "warn"),
     "job.retrying": ("Starting over in a fresh workspace", "warn"),
     "host.lost": ("Its host was lost", "warn"),
@@ -64,7 +65,8 @@ def entries(events: Sequence[Event]) -> list[Entry]:
                 place = next(work, len(found))
                 when = found[place].at if place < len(found) else event.at
                 title = "Handed over" if worker else "Picked up"
-                found.insert(place, Entry(f"e{event.seq}", when, title, "move" * bool(worker), facts=[data["worker"]]))
+                facts = [data["worker"], *([f"code {data['version']}"] if "version" in data else [])]
+                found.insert(place, Entry(f"e{event.seq}", when, title, "move" * bool(worker), facts=facts))
             worker, step_began = data["worker"], len(found)
         elif event.type == "tool.finished" and (call := calls.get((data["turn"], data["call"]))):
             call.facts, call.unfinished = [data["ending"], duration(data["seconds"])], False
@@ -98,6 +100,14 @@ def _entry(event: Event) -> Entry | None:
             return entry(f"Turn {data['turn']}", "model", "turn", *facts, text=data.get("text"))
         case "tool.called":
             return entry(data["tool"], "", "tool", code=None if data["args"] == "{}" else data["args"], unfinished=True)
+        case "step.finished":
+            tone, error = "good" if data["ending"] in ("returned", "supplied") else "warn", data.get("error", {})
+            facts = f"turn {data['turn']}", data["ending"], duration(data["seconds"]), error.get("type")
+            return entry(data["step"], tone, "tool", *facts, text=error.get("message"))
+        case "step.changed":
+            return entry(
+                "A stored step stood in for one with other arguments", "warn", "note", data["tool"], data["step"]
+            )
         case "request.opened" if data["kind"] in ("child", "jobs", "process"):
             return None  # The tree shows how its children stand.
         case "request.answered" if data["decision"] not in _ANSWERS:

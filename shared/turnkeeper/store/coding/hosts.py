@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper import queues
+from turnkeeper import kinds, queues
 from turnkeeper.model import FOR_A_PERSON, Status
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
@@ -54,7 +54,7 @@ def give_up_on(database: Database, queue: str, only: Only | None) -> None:
             if run.cancel_requested:
                 _unpin(run)
                 trees.settle(run)
-            elif run.kind == "job" and queues.is_portable(queue):
+            elif kinds.of(run).has_workspace and queues.is_portable(queue):
                 _move(run)
             else:
                 holds.release(run, ["merge:", "agent:"])

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import sqlalchemy as sa
 
+from turnkeeper import kinds
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import FOR_A_PERSON, RunInfo, Status
 from turnkeeper.plans import inheritance
@@ -16,7 +17,7 @@ from turnkeeper.plans.states import JobState
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import Id
 from turnkeeper.store.run import creation, records, runs, trees
-from turnkeeper.store.run.transitions import SUPERVISING, LockedRun
+from turnkeeper.store.run.transitions import LockedRun
 from turnkeeper.store.waits import grants
 
 
@@ -24,8 +25,8 @@ def attach(parent: LockedRun, file: PlanFile, text: str, **options: Unpack[PlanO
     """Start a plan below a run. If that is a job, or works for one, the plan merges into its integration branch."""
     if options.get("tenant") not in (None, parent.tenant):
         raise InvalidInput("A child has its parent's tenant.")
-    parent = _only_job(parent) if parent.kind == "plan" else parent
-    driver = next((each for each in (parent, *parent.ancestors()) if each.kind == "job"), None)
+    parent = _only_job(parent) if kinds.of(parent).has_jobs else parent
+    driver = next((each for each in (parent, *parent.ancestors()) if kinds.of(each).has_workspace), None)
     if driver:
         order = inheritance.under(file, text, driver.id, _order(driver), _state(driver))
     else:
@@ -51,8 +52,8 @@ def attach(parent: LockedRun, file: PlanFile, text: str, **options: Unpack[PlanO
 
 def merge_by_hand(run: LockedRun, by: str) -> str:
     """Returns the job's id. A plan with one job stands for that job."""
-    job = _only_job(run) if run.kind == "plan" else run
-    if job.kind != "job":
+    job = _only_job(run) if kinds.of(run).has_jobs else run
+    if not kinds.of(job).has_workspace:
         raise InvalidInput(f"`merge` lands a job, and run {job.id} is of the kind {job.kind}.")
     if _order(job).commit:
         raise InvalidInput(f"Job {job.id} only checks its plan's acceptance, so it has nothing to merge.")
@@ -73,10 +74,10 @@ def merge_by_hand(run: LockedRun, by: str) -> str:
 def repos_of(connection: sa.Connection, run_id: str) -> list[str]:
     """The repositories of a plan, or of the job that a run is or works for."""
     run = runs.get(connection, run_id)
-    if run.kind not in SUPERVISING:
+    if not kinds.of(run).supervises:
         return repos_of(connection, run.parent_id) if run.parent_id else []
     given = records.read(connection, run_id, ["input"])["input"]
-    if run.kind == "plan":
+    if kinds.of(run).has_jobs:
         return [repo.url for repo in PlanOrder.model_validate_json(given).plan.repos.values()]
     order = JobOrder.model_validate_json(given)
     return [order.repo.url, *(each.url for each in order.siblings.values())]
@@ -107,18 +108,18 @@ def _is_moving(row: Any) -> bool:
 def _new_target(job: LockedRun) -> Any:
     """The integration branch of a run that has completed leads nowhere any more, so work goes where that one went."""
     target, below = None, job
-    for above in (each for each in job.ancestors() if each.kind in SUPERVISING):
+    for above in (each for each in job.ancestors() if kinds.of(each).supervises):
         if not above.status.ended:
             break
         if above.status == Status.COMPLETED:
-            target = _order(below).final if above.kind == "plan" else _state(above).target
+            target = _order(below).final if kinds.of(above).has_jobs else _state(above).target
         below = above
     return target and target.model_dump()
 
 
 def _only_job(plan: LockedRun) -> LockedRun:
     rows = runs.descendants(plan.connection, plan.id)
-    found = [row for row in rows if row.parent_id == plan.id and row.kind == "job"]
+    found = [row for row in rows if row.parent_id == plan.id and kinds.of(row).has_workspace]
     if len(found) != 1:
         listed = ", ".join(f"{row.id} ({row.name})" for row in found[:20]) or "none has started yet"
         raise InvalidInput(f"Run {plan.id} is a plan. Name one of its jobs: {listed}.")

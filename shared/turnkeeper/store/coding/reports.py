@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from turnkeeper import kinds
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunInfo
 from turnkeeper.plans import progress
@@ -33,13 +34,13 @@ class Report(BaseModel):
 
 
 def gather(connection: sa.Connection, run: RunInfo, *, evidence: bool) -> Report:
-    if run.kind == "job":
+    if kinds.of(run).has_workspace:
         return Report(jobs=_jobs(connection, [_runs.id == run.id], evidence))
-    if run.kind != "plan":
+    if not kinds.of(run).has_jobs:
         raise InvalidInput(f"Only plans and jobs have a report, and run {run.id} is of the kind {run.kind}.")
     plan = PlanOrder.model_validate_json(records.read(connection, run.id, ["input"])["input"]).plan
     state = PlanState.model_validate(runs.checkpoint(connection, run.id))
-    children = _jobs(connection, [_runs.parent_id == run.id, _runs.kind == "job"], evidence)
+    children = _jobs(connection, [_runs.parent_id == run.id, tables.of_kind(lambda kind: kind.has_workspace)], evidence)
     # The first run with a job's name is that job's: those of the acceptance start after all others.
     jobs = progress.of_a_plan(plan, {each.name: each for each in reversed(children)})
     report = Report(
@@ -57,7 +58,7 @@ def gather(connection: sa.Connection, run: RunInfo, *, evidence: bool) -> Report
 
 def attached(connection: sa.Connection, run_id: str) -> Counter[str]:
     """The statuses of the plans that were attached below a run."""
-    return Counter(row.status for row in runs.descendants(connection, run_id) if row.kind == "plan")
+    return Counter(row.status for row in runs.descendants(connection, run_id) if kinds.of(row).has_jobs)
 
 
 def _jobs(connection: sa.Connection, conditions: list[Any], evidence: bool) -> list[JobProgress]:

@@ -12,13 +12,17 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from turnkeeper.errors import InvalidInput, StoreUnavailable
+from turnkeeper.errors import InvalidInput, MissingPrivilege, StoreRefused, StoreUnavailable, TurnkeeperError
 from turnkeeper.redaction import redact
 from turnkeeper.settings import Settings, make_home
 from turnkeeper.store.db import schema
 
 _NO_PRIVILEGE = "42501"
 _READ_ONLY = "25006"  # What a former primary answers after a fail-over.
+_PASSING = (
+    *("08", "40", "53", "55P03", "57", "58", _READ_ONLY),  # The connection, a deadlock, space, a lock, a shutdown, I/O.
+    *(f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "NOMEM", "IOERR", "CANTOPEN", "PROTOCOL")),
+)
 _NOTICE_A_DEAD_PEER = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
 
 _open: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -74,26 +78,11 @@ class Database:
 
     @contextmanager
     def unchecked(self) -> Iterator[sa.Connection]:
-        with self.translating_errors(), self._turnstile, self.engine.connect() as connection:
-            yield connection
-
-    @contextmanager
-    def translating_errors(self) -> Iterator[None]:
         try:
-            yield
+            with self._turnstile, self.engine.connect() as connection:
+                yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            cause = getattr(error, "orig", error)
-            if getattr(cause, "sqlstate", None) == _NO_PRIVILEGE:
-                raise InvalidInput(
-                    f"The role in {self} lacks a privilege: {str(cause).splitlines()[0]}. It needs to create and use "
-                    "tables: GRANT CREATE, USAGE ON SCHEMA public TO the role, or make it the database's owner."
-                ) from None
-            if getattr(cause, "sqlstate", None) == _READ_ONLY:
-                self.engine.dispose()
-            elif not (isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError) or error.connection_invalidated):
-                raise
-            detail = redact(str(cause).strip().partition("\n")[0])
-            raise StoreUnavailable(f"The database at {self} is unavailable: {detail}") from None
+            raise self._translated(error) from None
 
     def check_schema(self) -> None:
         if not self._checked:
@@ -103,9 +92,24 @@ class Database:
                     self._checked = True
 
     def close(self) -> None:
-        for part in self.local.values():
-            part.close()
         self.engine.dispose()
+
+    def _translated(self, error: sa.exc.DBAPIError | sa.exc.TimeoutError) -> TurnkeeperError:
+        cause = getattr(error, "orig", error)
+        code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", "")
+        detail = redact(str(cause).strip().partition("\n")[0])  # Further lines may quote a row.
+        if code == _NO_PRIVILEGE:
+            return MissingPrivilege(
+                f"The role in {self} lacks a privilege: {detail}. It needs to create and use "
+                "tables: GRANT CREATE, USAGE ON SCHEMA public TO the role, or make it the database's owner."
+            )
+        if code == _READ_ONLY:
+            self.engine.dispose()
+        # An error from the connection, and not from the server, has no code.
+        passes = code.startswith(_PASSING) if code else isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
+        if passes or getattr(error, "connection_invalidated", False):
+            return StoreUnavailable(f"The database at {self} is unavailable: {detail}")
+        return StoreRefused(f"The database at {self} has refused a statement: {detail}")
 
     def _configure(self, connection: Any, _record: object) -> None:
         if self.embedded:
@@ -119,7 +123,7 @@ class Database:
 
     def _begin_process(self) -> None:
         self.local: dict[type, Any] = {}
-        """Parts that have a thread, by their type. A forked child starts with none."""
+        """What belongs to this process, by its type. A forked child starts with none."""
         self._checking = threading.Lock()
         # Threads take turns at SQLite, which would make a blocked writer sleep and try again.
         self._turnstile: AbstractContextManager[Any] = threading.RLock() if self.embedded else nullcontext()

@@ -1,5 +1,6 @@
 """The schema. Tables are prefixed and have metadata of their own, so they can share an application's database."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from turnkeeper import kinds
 from turnkeeper.store.db.columns import Id, Json, Moment, Name
 
 # Written as literals: a planner matches a partial index only against constants.
@@ -20,7 +22,7 @@ PINNED = sa.text("pinned AND ended_at IS NULL")
 LIVE = sa.text("ended_at IS NULL")
 ENDED = sa.text("ended_at IS NOT NULL")
 ENDED_ROOT = sa.text("ended_at IS NOT NULL AND parent_id IS NULL")
-PAST_JOB = sa.text("kind = 'job' AND status = 'completed'")
+PAST_JOB = sa.text(f"kind = '{kinds.JOB.name}' AND status = 'completed'")
 
 
 class Table(SQLModel, registry=registry()):
@@ -345,3 +347,7 @@ results = ResultRow.__table__
 tokens = TokenRow.__table__
 counters = CounterRow.__table__
 leftovers = LeftoverRow.__table__
+
+
+def of_kind(having: Callable[[kinds.Kind], bool]) -> sa.ColumnElement[bool]:
+    return runs.c.kind.in_([name for name, kind in kinds.BY_NAME.items() if having(kind)])

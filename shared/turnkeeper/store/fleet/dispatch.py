@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database, is_postgresql
-from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, runs
+from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, of_kind, runs
 from turnkeeper.store.fleet import limits
 from turnkeeper.store.run import controls, trees
 from turnkeeper.store.run.filters import Only, within
@@ -199,7 +199,8 @@ def wake_due(database: Database) -> None:
             controls.wake_if_due(run)
 
 
-def enforce_deadlines(database: Database) -> None:
+def enforce_deadlines(database: Database) -> Sequence[str]:
+    """Returns the ids of the runs that were late."""
     with database.connect() as connection:
         late = connection.scalars(
             sa.select(runs.c.id).where(HAS_DEADLINE, runs.c.deadline_at <= now()).limit(_BATCH)
@@ -211,15 +212,16 @@ def enforce_deadlines(database: Database) -> None:
                     f"Its deadline passed at {run.deadline_at:%F %T} UTC. `turnkeeper retry` lets it go on without one."
                 )
                 trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
+    return late
 
 
-def fail_orphans(database: Database, served: Collection[str], older_than: float, only: Only | None) -> None:
-    """A parent that has a worker must not wait for ever on a child that has none."""
+def fail_orphans(database: Database, served: Collection[str], older_than: float, only: Only | None) -> Sequence[str]:
+    """A parent that has a worker must not wait for ever on a child that has none. Returns the ids of those."""
     parents = runs.alias()
     parent_is_served = sa.exists().where(parents.c.id == runs.c.parent_id, parents.c.queue.in_(served))
     stranded = (
         QUEUED_CHILD,
-        runs.c.kind == "agent",
+        of_kind(lambda kind: kind.runs_user_code),
         runs.c.due_at <= now(-older_than),
         runs.c.queue.not_in(served),
         parent_is_served,
@@ -233,3 +235,4 @@ def fail_orphans(database: Database, served: Collection[str], older_than: float,
                 message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
                 run.fence()
                 trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
+    return orphans

@@ -31,7 +31,7 @@ _NEEDS_A_PERSON = sa.case(
     (_runs.cancel_requested, False),
     (_IS_BLOCKED & _asks(_runs, "budget") & _PARENT_LACKS_BUDGET, False),
     (_asks(_runs, *FOR_A_PERSON), True),
-    else_=_IS_BLOCKED & ~((_runs.kind == "plan") & _HAS_A_BLOCKED_CHILD),
+    else_=_IS_BLOCKED & ~(tables.of_kind(lambda kind: kind.has_jobs) & _HAS_A_BLOCKED_CHILD),
 )
 
 

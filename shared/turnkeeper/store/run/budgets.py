@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
-from turnkeeper import budget
+from turnkeeper import budget, kinds
 from turnkeeper.encoding import digest
 from turnkeeper.errors import WrongStatus
 from turnkeeper.model import Status
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import runs
-from turnkeeper.store.run.transitions import SUPERVISING, LockedRun
+from turnkeeper.store.run.transitions import LockedRun
 from turnkeeper.store.waits import requests
 
 Shortfall = tuple[LockedRun, str]
@@ -59,14 +59,14 @@ def block(run: LockedRun, measures: Collection[str]) -> bool:
         return False
     owner, reason = found
     _block(run, owner, reason)
-    if owner is not run and owner.status == Status.WAITING and owner.kind not in SUPERVISING:
+    if owner is not run and owner.status == Status.WAITING and not kinds.of(owner).supervises:
         _block(owner, owner, reason)
     return True
 
 
 def block_if_descendants_are(run: LockedRun) -> bool:
     """For a run that is about to wait: it must not look healthy while its own budget holds its children."""
-    if not (run.budget and run.kind == "agent" and run.requests("child") and (found := _shortfall(run))):
+    if not (run.budget and kinds.of(run).runs_user_code and run.requests("child") and (found := _shortfall(run))):
         return False
     rows = runs.descendants(run.connection, run.id, tables.runs.c.waiting_for)
     if held := any(request.get("owner") == run.id for row in rows for request in row.waiting_for):

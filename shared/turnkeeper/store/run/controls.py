@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from turnkeeper import processes
+from turnkeeper import kinds, processes
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import budgets, runs, trees
-from turnkeeper.store.run.transitions import HOLDS, SUPERVISING, LockedRun
+from turnkeeper.store.run.transitions import HOLDS, LockedRun
 from turnkeeper.store.waits import requests
 
 _ANSWERED_BY = {
@@ -37,7 +37,7 @@ def pause(run: LockedRun) -> None:
 
 def heed_pause(run: LockedRun) -> bool:
     """Whether a run above is paused. This one then pauses at the end of its turn."""
-    above = (each for each in run.ancestors() if each.kind in SUPERVISING)
+    above = (each for each in run.ancestors() if kinds.of(each).supervises)
     if any(each.status == Status.PAUSED or each.pause_requested for each in above):
         run.set(pause_requested=True)
     return bool(run.pause_requested)
@@ -61,7 +61,7 @@ def resume(run: LockedRun) -> None:
 
 
 def _supervised(run: LockedRun) -> list[LockedRun]:
-    rows = runs.descendants(run.connection, run.id, live=True) if run.kind in SUPERVISING else []
+    rows = runs.descendants(run.connection, run.id, live=True) if kinds.of(run).supervises else []
     return [run, *(run.relative(row.id) for row in rows)]
 
 
@@ -77,7 +77,7 @@ def _refuse_beside_an_orphan(run: LockedRun) -> None:
 
 
 def _resume(run: LockedRun) -> None:
-    if run.status == Status.BLOCKED and run.kind != "agent":
+    if run.status == Status.BLOCKED and not kinds.of(run).runs_user_code:
         run.post("resume")
     if run.status == Status.PAUSED and (run.due_at is None or run.due_at > run.now):
         due_at = run.due_at
@@ -98,9 +98,9 @@ def retry(run: LockedRun) -> None:
     """Go on from the turn at which the run failed or was cancelled, with the children that ended because it did."""
     if run.status not in (Status.FAILED, Status.CANCELLED):
         raise WrongStatus(f"Run {run.id} is {run.status}. `retry` is for a failed or cancelled run.")
-    if run.kind == "command":
+    if kinds.of(run).has_process:
         raise WrongStatus(f"Run {run.id} is a command, which runs only once. Retry its job.")
-    if run.kind == "job" and run.parent_id and run.relative(run.parent_id).status.ended:
+    if kinds.of(run).has_workspace and run.parent_id and run.relative(run.parent_id).status.ended:
         raise WrongStatus(f"Job {run.id} goes on only with its plan, which has ended: turnkeeper retry {run.parent_id}")
     for each in (run, *(trees.revive(run) if run.children else ())):
         each.set(error=None, output=None, retries=0, crashes=0, swept=False)
@@ -122,10 +122,11 @@ def send(run: LockedRun, text: str | None, end: bool, by: str, request_id: str |
         if not owners:
             raise WrongStatus(f"Run {run.id} has no open request {request_id!r:.80} for a message.")
         [run] = owners
-    if run.kind != "agent":
-        raise WrongStatus(f"Run {run.id} is a {run.kind}, and only agents take messages.")
+    if not kinds.of(run).runs_user_code:
+        raise WrongStatus(f"Run {run.id} is a {run.kind}, and only agents and workflows take messages.")
     if run.status.ended or run.cancel_requested:
-        advice = "Continue it with `follow-up`." if run.status == Status.COMPLETED else "It takes no messages."
+        can_follow_up = run.status == Status.COMPLETED and kinds.of(run).has_transcript
+        advice = "Continue it with `follow-up`." if can_follow_up else "It takes no messages."
         raise WrongStatus(f"Run {run.id} is {'being stopped' if run.cancel_requested else run.status}. {advice}")
     requests.expire(run)
     waiting = [request for request in run.requests("message") if request_id in (None, request["id"])]
@@ -167,8 +168,8 @@ def answer(run: LockedRun, request_id: str | None, decision: str, by: str, **det
     [(owner, request)] = matching
     if details.get("args") is not None and request["kind"] != "approval":
         raise InvalidInput("A call that may have run can be repeated only with the same arguments.")
-    if details.get("args") is not None and owner.kind != "agent":
-        raise InvalidInput("This approval is of a stage, which has no arguments to change.")
+    if details.get("args") is not None and "prompt" in request:
+        raise InvalidInput("This approval is of a question, and not of a call, so it has no arguments to change.")
     requests.answer(owner, request, decision, by, **details)
 
 

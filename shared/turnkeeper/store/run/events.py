@@ -34,3 +34,24 @@ def append(connection: sa.Connection, run_id: str, last_seq: int, new: Sequence[
 def read(connection: sa.Connection, run_id: str, after: int, limit: int) -> list[Event]:
     rows = connection.execute(_READ, {"run_id": run_id, "after": after, "limit": limit})
     return [Event(**row) for row in rows.mappings()]
+
+
+def open_drafts(connection: sa.Connection, run_id: str, unwritten: Sequence[NewEvent]) -> list[dict[str, Any]]:
+    """The `turn`, `attempt` and any `step` of each text that was streamed last, and neither stands nor is void."""
+    own = events.c.run_id == run_id
+
+    def last(type: str, *conditions: Any) -> Any:
+        query = sa.select(events.c.seq).where(own, events.c.type == type, *conditions).correlate(None)
+        return query.order_by(events.c.seq.desc()).limit(1).scalar_subquery()
+
+    since = sa.func.coalesce(last("turn.finished", events.c.seq < last("text.delta")), 0)
+    stored = connection.execute(
+        sa.select(events.c.type, events.c.data).where(own, events.c.seq > since).order_by(events.c.seq)
+    )
+    drafts = {}
+    for type, data in (*stored, *unwritten):
+        if type == "text.delta":
+            drafts[data.get("step")] = {name: value for name, value in data.items() if name != "text"}
+        elif type in ("model.responded", "step.finished", "text.void"):
+            drafts.pop(data.get("step"), None)
+    return list(drafts.values())

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import starts, transcript
+from turnkeeper import kinds, starts, transcript
 from turnkeeper.encoding import checked, digest, dumps
 from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.model import RunInfo, Status
@@ -23,8 +23,12 @@ def fork(
 ) -> RunInfo:
     """Keep the run's first `turn` turns, or all of a completed run's."""
     original = runs.get(connection, run_id)
-    if original.kind != "agent":
-        raise InvalidInput(f"Run {run_id} is a {original.kind}, and only an agent's run can be forked or followed up.")
+    if not (kind := kinds.of(original)).runs_user_code:
+        raise InvalidInput(f"Run {run_id} is a {kind.name}, and only an agent's or a workflow's run can be forked.")
+    if not kind.has_transcript and (turn is None or model):
+        raise InvalidInput(
+            f"Run {run_id} is a {kind.name}, so it has no conversation to follow up, and no model to change."
+        )
     if turn is None and original.status != Status.COMPLETED:
         raise WrongStatus(f"Run {run_id} is {original.status}. Only a completed run can be followed up; see `send`.")
     kept = original.turns if turn is None else turn
@@ -40,9 +44,11 @@ def fork(
     if kept == 0:
         return _created(connection, _with_input(new, prompt=starts.prompt_data(prompt)), run_id, kept)
     checkpoint = json.loads(checkpoints[transcript.turn_name(kept)])
+    if not kind.has_transcript and "input" not in checkpoint:
+        raise InvalidInput(f"Run {run_id} ended at turn {kept}. Pick one from 0 (its start) to {kept - 1}.")
     if prompt is not None and json.loads(new.records["input"]).get("chat") and _only_a_message(checkpoint, read):
         del checkpoint["request"]  # The prompt takes the place of what was sent after that answer.
-    if "request" not in checkpoint:
+    if kind.has_transcript and "request" not in checkpoint:
         return _created(connection, _after_the_end(new, checkpoint, read, prompt), run_id, kept, turns=0)
     if prompt is not None and not isinstance(prompt, str):
         raise InvalidInput("A prompt in the middle of a run is a message to it, so it must be a string.")
@@ -87,6 +93,8 @@ def _copy(
 
 def _with_input(new: starts.NewRun, **changes: Any) -> starts.NewRun:
     given = json.loads(new.records["input"]) | {name: value for name, value in changes.items() if value is not None}
+    if changes.get("prompt") is not None:
+        given.pop("input", None)
     return replace(new, records=new.records | {"input": dumps(given)})
 
 
@@ -103,11 +111,12 @@ def _after_the_end(new: starts.NewRun, checkpoint: Any, read: transcript.Read, p
 
 
 def _needed(checkpoints: dict[str, str], last: dict[str, Any], read: transcript.Read) -> dict[str, str]:
-    messages = read([transcript.record_name(number) for number in range(last["next_message"])])
+    messages = read([transcript.record_name(number) for number in range(last.get("next_message", 0))])
     earlier = [json.loads(body) for body in checkpoints.values()]
     packed = [*map(json.loads, messages.values()), *(each["request"] for each in earlier if "request" in each)]
     shared = {name for message in packed for name in transcript.references(message).values()}
-    return messages | read(shared | {each["state"] for each in earlier if isinstance(each.get("state"), str)})
+    inputs = {transcript.input_name(each["input"]["last"]) for each in earlier if "input" in each}
+    return messages | read(shared | inputs | {each["state"] for each in earlier if isinstance(each.get("state"), str)})
 
 
 def _created(

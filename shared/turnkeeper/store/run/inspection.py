@@ -85,7 +85,7 @@ def tenant(connection: sa.Connection, run_id: str) -> str | None:
 def commands(connection: sa.Connection, run_id: str, limit: int) -> list[Relative]:
     """The latest commands at or below a run, in their order."""
     below = sa.union_all(sa.select(runs.below(run_id).c.id), sa.select(_runs.id).where(_runs.id == run_id))
-    query = _RELATIVE.where(_runs.id.in_(below), _runs.kind == "command")
+    query = _RELATIVE.where(_runs.id.in_(below), tables.of_kind(lambda kind: kind.has_process))
     rows = connection.execute(query.order_by(_runs.created_at.desc(), _runs.id.desc()).limit(limit)).all()
     return [Relative(*row) for row in reversed(rows)]
 
@@ -101,7 +101,9 @@ def log_tail(connection: sa.Connection, run_id: str, length: int) -> tuple[str, 
 
 def diffs(connection: sa.Connection, run_id: str) -> list[tuple[Relative, str]]:
     """A job's diff against its base, or that of each job of a plan."""
-    query = _RELATIVE.where((_runs.id == run_id) | (_runs.parent_id == run_id), _runs.kind == "job")
+    query = _RELATIVE.where(
+        (_runs.id == run_id) | (_runs.parent_id == run_id), tables.of_kind(lambda kind: kind.has_workspace)
+    )
     jobs = [Relative(*row) for row in connection.execute(query.order_by(_runs.created_at, _runs.id))]
     stored = ((job, json.loads(records.read(connection, job.id, ["diff"]).get("diff", "null"))) for job in jobs)
     return [(job, diff) for job, diff in stored if diff]

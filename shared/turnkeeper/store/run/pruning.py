@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper import queues
+from turnkeeper import kinds, queues
 from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
 from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import JobOrder, PlanOrder
@@ -130,7 +130,7 @@ def _refuse_live(live: Sequence[Any]) -> None:
 
 
 def _delete(connection: sa.Connection, rows: Sequence[Any]) -> None:
-    supervising = [row for row in rows if row.kind in ("job", "plan")]
+    supervising = [row for row in rows if kinds.of(row).supervises]
     hosts = _hosts_by_tree(connection, supervising)
     if notes := [each._asdict() for row in supervising for each in _left_by(connection, row, hosts[row.root])]:
         connection.execute(insert(connection, leftovers).values(at=now()).on_conflict_do_nothing(), notes)
@@ -151,7 +151,7 @@ def _hosts_by_tree(connection: sa.Connection, rows: Sequence[Any]) -> dict[str, 
 
 def _left_by(connection: sa.Connection, row: Any, hosts: set[str]) -> Iterator[Leftover]:
     given = records.read(connection, row.id, ["input"])["input"]
-    if row.kind == "job":
+    if kinds.of(row).has_workspace:
         repos = [JobOrder.model_validate_json(given).repo]
     else:
         repos = list(PlanOrder.model_validate_json(given).plan.repos.values())

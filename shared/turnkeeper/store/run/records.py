@@ -7,20 +7,13 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from turnkeeper.encoding import dumps
-from turnkeeper.store.db import prepared
-from turnkeeper.store.db.database import Database, insert
+from turnkeeper.store.db.database import insert
 from turnkeeper.store.db.tables import records
 
 _BATCH = 5000
 _OF_RUN = records.c.run_id == sa.bindparam("run_id")
 _NAMED = records.c.name.in_(sa.bindparam("names", expanding=True))
 _READ = sa.select(records.c.name, records.c.body).where(_OF_RUN, _NAMED)
-_READ_AT_ONCE = prepared.Statement(
-    b"turnkeeper_read",
-    """SELECT name, body FROM turnkeeper_records
-    WHERE run_id = $1::uuid AND name = ANY (ARRAY(SELECT json_array_elements_text($2::json)))""",
-)
 _READ_RANGE = sa.select(records.c.name, records.c.body).where(
     _OF_RUN, records.c.name >= sa.bindparam("first"), records.c.name <= sa.bindparam("last")
 )
@@ -32,14 +25,6 @@ def read(connection: sa.Connection, run_id: str, names: Collection[str]) -> dict
         rows = connection.execute(_READ, {"run_id": run_id, "names": wanted[start : start + _BATCH]})
         found.update({row.name: row.body for row in rows})
     return found
-
-
-def read_at_once(database: Database, run_id: str, names: Collection[str]) -> dict[str, str]:
-    """`read`, at the least cost to a turn."""
-    if database.embedded:
-        with database.connect() as connection:
-            return read(connection, run_id, names)
-    return prepared.pairs(database, _READ_AT_ONCE, run_id, dumps(list(names)))
 
 
 def read_prefix(connection: sa.Connection, run_id: str, prefix: str) -> dict[str, str]:

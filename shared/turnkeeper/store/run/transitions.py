@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import queues
+from turnkeeper import kinds, queues
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import FOR_A_PERSON, Status
 from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.tables import runs
 from turnkeeper.store.fleet import hooks
-from turnkeeper.store.run import events
+from turnkeeper.store.run import events, records
 from turnkeeper.store.waits import holds, inbox
 
 HOLDS = ("retry", "delay", "stopping")
 """Requests that the engine makes itself. Nothing but their time, or a control, ends the wait for them."""
-
-SUPERVISING = ("job", "plan")
-"""The kinds that are nudged when a run below them stands still, or goes on again."""
 
 _LARGE = ("checkpoint", "output")
 _THIS = runs.c.id == sa.bindparam("run_id")
@@ -35,14 +32,23 @@ _LOCK = (
     .order_by(runs.c.depth)
     .with_for_update(key_share=True)
 )
-_UPDATE = sa.update(runs).where(_THIS)
+_UPDATE = {"sqlite": sa.update(runs).where(_THIS).returning(sa.null())}
+_UPDATE["postgresql"] = sa.update(runs).where(_THIS).returning(sa.literal_column("xmin::text"))
+
+
+class NeedsLock(Exception):
+    """A change that was tried on a copy of the row has to read the database, or to reach another row."""
 
 
 class LockedRun:
     """A run's row. Columns read as attributes, with the changes so far; `locked` writes those at its end."""
 
-    def __init__(self, connection: sa.Connection, row: sa.RowMapping, tree: dict[str, LockedRun]) -> None:
-        self.connection = connection
+    def __init__(self, connection: sa.Connection | None, row: Mapping[Any, Any], tree: dict[str, LockedRun]) -> None:
+        self.version: str | None = None
+        """PostgreSQL's version of the row, once it is written."""
+        self.is_dispatched_here = False
+        """The caller sees to the next ticket, so the other dispatchers need not be woken."""
+        self._connection = connection
         self._row = row
         self._tree = tree
         self._changes: dict[str, Any] = {}
@@ -52,6 +58,16 @@ class LockedRun:
 
     def __getattr__(self, column: str) -> Any:
         return self._changes[column] if column in self._changes else self._row[column]
+
+    @property
+    def connection(self) -> sa.Connection:
+        if self._connection is None:
+            raise NeedsLock
+        return self._connection
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {**self._row, **self._changes}
 
     @property
     def status(self) -> Status:
@@ -72,8 +88,12 @@ class LockedRun:
     def emit(self, type: str, /, **data: Any) -> None:
         self._events.append((type, data))
 
+    def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
+        records.write(self.connection, self.id, bodies)
+        records.drop(self.connection, self.id, drop)
+
     def call_hook(self, occasion: str) -> None:
-        if self.kind != "command":
+        if not kinds.of(self).has_process:
             self._occasions.add(occasion)
 
     def wake_dispatchers(self) -> None:
@@ -145,10 +165,14 @@ class LockedRun:
         self.set(epoch=self.epoch + 1)
 
     def void_draft(self) -> None:
-        """The response that was being streamed will never be stored."""
+        """The text that was being streamed will never be stored."""
         if self.drafting:
+            self.mark_drafts("text.void")
             self.set(drafting=False)
-            self.emit("text.void", turn=self.turns + 1, attempt=self._row["epoch"])
+
+    def mark_drafts(self, type: str) -> None:
+        for draft in events.open_drafts(self.connection, self.id, self._events) if self.drafting else ():
+            self.emit(type, **draft)
 
     def _move(self, status: Status, **columns: Any) -> None:
         self.set(status=status, reason=None, due_at=None, published_at=None, ended_at=None)
@@ -156,17 +180,17 @@ class LockedRun:
 
     def _stand_back(self) -> None:
         """A job that stands still keeps nobody from merging or working. It asks again when it goes on."""
-        if self.kind in SUPERVISING:
+        if kinds.of(self).supervises:
             holds.release(self, holds.WHILE_WORKING)
             if asked := self.requests("capacity"):
                 self.close(*asked)
                 self.wake()
 
     def _tell_supervisors(self) -> None:
-        if not self.parent_id or _standing(self._row) == _standing({**self._row, **self._changes}):
+        if not self.parent_id or _standing(self._row) == _standing(self.columns):
             return
         for each in self.ancestors():
-            if each.kind in SUPERVISING and not (each.status.ended or each.cancel_requested):
+            if kinds.of(each).supervises and not (each.status.ended or each.cancel_requested):
                 each.post("nudge")
                 each.enqueue() if each.status == Status.BLOCKED else each.wake()
 
@@ -174,30 +198,37 @@ class LockedRun:
         if self.pause_requested:
             self.pause()
 
-    def _write(self) -> list[tuple[str, str]]:
-        """Returns the notifications to send."""
+    def _stamp(self) -> None:
+        self.set(seq=self.seq + len(self._events), updated_at=self.now)
+
+    def _channels(self) -> list[str]:
+        """Those to notify of the changes."""
+        has_stopped = "status" in self._changes and self.status not in (Status.QUEUED, Status.RUNNING)
+        is_due = self._changes.get("due_at") and self.published_at is None and not self.is_dispatched_here
+        wanted = {notifications.RUNS: self.watched or has_stopped, notifications.WORK: self._has_freed or is_due}
+        return [channel for channel, is_wanted in wanted.items() if is_wanted]
+
+    def _write(self) -> list[str]:
+        """Returns the channels to notify."""
         if not (self._changes or self._events):
-            return [(notifications.WORK, "")] * self._has_freed
-        seq = self.seq + len(self._events)
-        self.connection.execute(_UPDATE, self._changes | {"run_id": self.id, "seq": seq, "updated_at": self.now})
+            return [notifications.WORK] * self._has_freed
         events.append(self.connection, self.id, self.seq, self._events)
-        queue = queues.anywhere(self.queue)
-        hooked = [hooks.call(self.connection, self.id, seq, queue, each, self.status) for each in self._occasions]
-        notices = []
-        if self.watched or ("status" in self._changes and self.status not in (Status.QUEUED, Status.RUNNING)):
-            notices.append((notifications.RUNS, self.id))
-        if any(hooked) or self._has_freed or (self._changes.get("due_at") and self.published_at is None):
-            notices.append((notifications.WORK, ""))
-        return notices
+        self._stamp()
+        update = _UPDATE[self.connection.dialect.name]
+        self.version = self.connection.scalar(update, self._changes | {"run_id": self.id})
+        for each in self._occasions:
+            if hooks.call(self.connection, self.id, self.seq, queues.anywhere(self.queue), each, self.status):
+                self.wake_dispatchers()
+        return self._channels()
 
 
 def _standing(row: Mapping[Any, Any]) -> str | None:
     """Why a run does not advance by itself, as far as a supervising run cares."""
     status = Status(row["status"])
-    if status in (Status.BLOCKED, Status.PAUSED) or (status.ended and row["kind"] in SUPERVISING):
+    if status in (Status.BLOCKED, Status.PAUSED) or (status.ended and kinds.BY_NAME[row["kind"]].supervises):
         return status
-    kinds = [each["kind"] for each in row["waiting_for"]] if status == Status.WAITING else []
-    return next((kind for kind in kinds if kind in (*FOR_A_PERSON, "integration", "capacity")), None)
+    waits = [each["kind"] for each in row["waiting_for"]] if status == Status.WAITING else []
+    return next((kind for kind in waits if kind in (*FOR_A_PERSON, "integration", "capacity")), None)
 
 
 def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) -> LockedRun:
@@ -214,5 +245,6 @@ def locked(connection: sa.Connection, run_id: str) -> Iterator[LockedRun]:
     yield _lock(connection, run_id, tree)
     for run in list(tree.values()):
         run._tell_supervisors()
-    for channel, payload in {notice for run in tree.values() for notice in run._write()}:
+    notices = {(channel, run.id * (channel == notifications.RUNS)) for run in tree.values() for channel in run._write()}
+    for channel, payload in notices:
         notifications.notify(connection, channel, payload)

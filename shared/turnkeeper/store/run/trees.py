@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper import tracing
+from turnkeeper import kinds, tracing
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.starts import NewRun
@@ -108,10 +108,10 @@ def revive(run: LockedRun) -> list[LockedRun]:
     """The descendants that ended only because this run did. Those that were still stopping just go on."""
     reached, swept = {run.id}, []
     columns = (tables.runs.c.swept, tables.runs.c.detached)
-    kinds = {run.id: run.kind}
+    kind_of = {run.id: kinds.of(run)}
     for row in runs.descendants(run.connection, run.id, *columns):
-        kinds[row.id] = row.kind
-        if row.kind == "command" or (kinds[row.parent_id] == "job" and not row.detached):
+        kind_of[row.id] = kinds.of(row)
+        if kinds.of(row).has_process or (kind_of[row.parent_id].has_workspace and not row.detached):
             continue  # A job launches its stage again.
         # A child that was cut off by a parent which then completed is needed by nobody.
         if row.swept and (row.detached or row.parent_id in reached):
@@ -156,7 +156,9 @@ def _stop(run: LockedRun) -> None:
 
 def _is_cleaning_up_below(run: LockedRun) -> bool:
     rows = runs.descendants(run.connection, run.id, live=True) if run.children else []
-    return any(run.relative(row.id).cancel_requested for row in rows if {row.kind, run.kind} != {"agent"})
+    return any(
+        run.relative(row.id).cancel_requested for row in rows if kinds.of(row).cleans_up or kinds.of(run).cleans_up
+    )
 
 
 def _report(child: LockedRun, parent: LockedRun, request: requests.Request, output: Any) -> None:

@@ -27,6 +27,10 @@ def route(queue: str, *, pinned: bool = False) -> Action:
     return lambda run: runs.route(run, queue, pinned=pinned)
 
 
+def be_of_kind(kind: str) -> Action:
+    return lambda run: run.set(kind=kind)
+
+
 def become(new: NewRun) -> Action:
     """For a run that was started by name, before anyone knew that the name is a plan's."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
@@ -14,6 +16,14 @@ class Ticket(NamedTuple):
     step: int
     queue: str = ""
     """Where to send it."""
+
+
+@dataclass
+class Seen:
+    """A run's row as its turn last saw it, and on PostgreSQL the row's version then."""
+
+    row: dict[str, Any]
+    version: str | None
 
 
 class Claim(NamedTuple):
@@ -44,3 +54,8 @@ class Claim(NamedTuple):
     pinned: bool
     cancel_requested: bool
     """This is the turn that cleans up."""
+    latest: Seen
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any], version: str | None = None) -> Claim:
+        return cls._make([*(row[name] for name in cls._fields[:-1]), Seen(dict(row), version)])

@@ -1,122 +1,200 @@
-"""Group commit: the moves of all a process's turns share statements, and so syncs. PostgreSQL only."""
+"""Group commit: the plain writes of a process's turns share one statement, and so one sync. PostgreSQL only.
+
+The statement knows no transition. A change is worked out in Python, on a copy of the run's row, and is stored only if
+the row has not changed since. It holds no transaction open for a frozen worker to keep, and waits for no lock. What it
+passes over, the caller does under the run's lock.
+"""
 
 from __future__ import annotations
 
+import json
 import logging
-import queue
 import threading
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from datetime import datetime
+from typing import Any, NamedTuple, NoReturn
 
-from turnkeeper.errors import StoreUnavailable
-from turnkeeper.store.db import prepared
+from turnkeeper import queues
+from turnkeeper.encoding import dumps
+from turnkeeper.errors import StoreRefused
+from turnkeeper.store.db import notifications
+from turnkeeper.store.db.columns import Json, Moment
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.turn import moves
-from turnkeeper.store.turn.moves import Move
+from turnkeeper.store.db.tables import runs
+from turnkeeper.store.run.events import NewEvent
+from turnkeeper.store.run.transitions import LockedRun, NeedsLock
+from turnkeeper.store.turn.claims import Seen
 
-_MOST_MOVES = 64
 _LINGER_SECONDS = 0.03
+_LARGE_BYTES = 2**17
+_PLAIN = (
+    *("status", "reason", "waiting_for", "due_at", "published_at", "deadline_at", "updated_at", "ended_at", "worker"),
+    *("epoch", "writes", "step", "retries", "deaths", "crashes", "seq", "cancel_requested", "pause_requested"),
+    *("checkpoint", "turns", "usage", "seconds", "drafting", "output"),
+)
+"""The columns that the statement can set."""
+_JSON = {column.name for column in runs.c if isinstance(column.type, Json)}
+_TIMES = {column.name for column in runs.c if isinstance(column.type, Moment)}
 
-Reply = Future[str | None]
-"""What `moves.make` says of the run, or None if the move was passed over."""
-_Waiting = tuple[Move, Reply]
+# A join by `= ANY` cannot be hashed, so a plan made for a small table does not go on to scan a large one.
+_STATEMENT = f"""
+WITH changed AS (
+    UPDATE turnkeeper_runs AS run
+    SET ({", ".join(_PLAIN)}) = (SELECT {", ".join(_PLAIN)} FROM json_populate_record(run, given.changes))
+    FROM json_to_recordset(%(runs)s::json) AS given (
+        id uuid, version xid, epoch integer, status text, unless_hooked text, changes json, tell boolean
+    ), LATERAL (
+        SELECT run.id FROM turnkeeper_runs AS run
+        WHERE run.id = given.id
+            AND coalesce(run.xmin = given.version, (run.epoch, run.status) = (given.epoch, given.status))
+            AND NOT EXISTS (SELECT FROM turnkeeper_hooks WHERE queue = given.unless_hooked)
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) AS unchanged
+    WHERE run.id = ANY (ARRAY[unchanged.id])
+    RETURNING run.id, run.xmin, given.tell, CASE WHEN given.version IS NULL THEN to_json(run) END AS whole
+), written AS (
+    INSERT INTO turnkeeper_records (run_id, name, body)
+    SELECT id, name, body FROM json_to_recordset(%(records)s::json) AS new (id uuid, name text, body text)
+    WHERE id = ANY (ARRAY(SELECT id FROM changed))
+    ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body
+), dropped AS (
+    DELETE FROM turnkeeper_records AS record USING json_to_recordset(%(drop)s::json) AS old (id uuid, name text)
+    WHERE old.id = ANY (ARRAY(SELECT id FROM changed))
+        AND record.run_id = ANY (ARRAY[old.id]) AND record.name = ANY (ARRAY[old.name])
+), logged AS (
+    INSERT INTO turnkeeper_events (run_id, seq, type, at, data)
+    SELECT id, seq, type, statement_timestamp(), data
+    FROM json_to_recordset(%(events)s::json) AS new (id uuid, seq integer, type text, data text)
+    WHERE id = ANY (ARRAY(SELECT id FROM changed))
+)
+SELECT id::text, xmin::text, whole, CASE WHEN tell THEN pg_notify('{notifications.RUNS}', id::text) END FROM changed
+"""
 
 log = logging.getLogger("turnkeeper")
 
-lull = threading.Event()
-"""Clear while an event loop of this process has work. More moves are then on their way, and worth waiting for."""
-lull.set()
+loop_is_idle = threading.Event()
+"""Clear while an event loop of this process has work. More writes are then on their way, and worth waiting for."""
+loop_is_idle.set()
 
 
-def is_stored(reply: Reply) -> bool:
-    return reply.done() and not reply.exception() and reply.result() is not None
+class _Now:
+    """The database's clock, which only the statement can read."""
+
+    def _needs_lock(self, _: object) -> NoReturn:
+        raise NeedsLock
+
+    __add__ = __sub__ = __rsub__ = __lt__ = __le__ = __gt__ = __ge__ = _needs_lock
 
 
-class Batches:
-    """One thread sends whatever has gathered, on a connection of its own. In an idle process, nothing waits."""
+NOW = _Now()
+
+
+class Write(NamedTuple):
+    run_id: str
+    conditions: dict[str, Any]
+    """The row's `version`. A claim has not seen the row, so it names an `epoch` and a `status`, and gets the row."""
+    changes: dict[str, Any]
+    records: Mapping[str, str] = {}
+    drop: Collection[str] = ()
+    events: Sequence[NewEvent] = ()
+
+
+class RowCopy(LockedRun):
+    """Takes the same changes as a locked run, and raises `NeedsLock` for any that is not plain."""
+
+    def __init__(self, seen: Seen) -> None:
+        super().__init__(None, seen.row | {"now": NOW}, {})
+        self._conditions = {"version": seen.version}
+        self._stored: tuple[Mapping[str, str], Collection[str]] = {}, ()
+
+    def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
+        self._stored = {name: body for name, body in bodies.items() if name not in drop}, drop
+
+    def as_write(self) -> Write:
+        self._tell_supervisors()
+        self._stamp()
+        if notifications.WORK in (channels := self._channels()) or self._changes.keys() - _PLAIN:
+            raise NeedsLock
+        hooks = {"unless_hooked": queues.anywhere(self.queue)} if self._occasions else {}
+        conditions = self._conditions | hooks | {"tell": bool(channels)}
+        return Write(self.id, conditions, self._changes, *self._stored, self._events)
+
+
+class GroupCommit:
+    """The first writer to come sends what has gathered meanwhile. In an idle process, nothing waits."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: queue.SimpleQueue[_Waiting | None] | None = None
+        self._waiting: dict[str, tuple[Write, Future[Seen | None]]] = {}
         self._lock = threading.Lock()
-        self._line = prepared.Line(database, detached=True)
         self._sending = threading.Lock()
 
     @classmethod
-    def of(cls, database: Database) -> Batches:
-        batches: Batches = database.local.get(cls) or database.local.setdefault(cls, cls(database))
-        return batches
+    def of(cls, database: Database) -> GroupCommit:
+        group: GroupCommit = database.local.get(cls) or database.local.setdefault(cls, cls(database))
+        return group
 
-    def make(self, move: Move) -> str | None:
-        """A large move is sent by itself, so that it delays no other. So is one that has none to wait for."""
-        if move.is_large:
-            with closing(prepared.Line(self._database)) as line:
-                return moves.make(line, [move]).get(move.run_id)
-        if not (lull.is_set() and self._sending.acquire(blocking=False)):
-            return self.submit(move).result()
-        try:
-            return _send(self._line, [move]).get(move.run_id)
-        finally:
-            self._sending.release()
-
-    def submit(self, move: Move) -> Reply:
-        reply = Reply()
+    def make(self, write: Write) -> Seen | None:
+        """The row's new version, and for a claim the row. None means that the write was passed over."""
+        write = write._replace(changes={name: _to_text(name, value) for name, value in write.changes.items()})
+        texts = (*write.records.values(), *write.changes.values())
+        if sum(len(text) for text in texts if isinstance(text, str)) > _LARGE_BYTES:
+            return None  # It would delay the others.
+        reply = Future[Seen | None]()
         with self._lock:
-            if self._waiting is None:
-                waiting = queue.SimpleQueue[_Waiting | None]()
-                threading.Thread(target=self._serve, args=[waiting], name="turnkeeper-batches", daemon=True).start()
-                self._waiting = waiting
-            self._waiting.put((move, reply))
-        return reply
+            if self._waiting.setdefault(write.run_id, (write, reply))[1] is not reply:
+                return None  # A statement changes a row only once.
+            is_first = len(self._waiting) == 1
+        if is_first:
+            self._send_for_all()
+        return reply.result()
 
-    def close(self) -> None:
-        """Ends the thread and the connection, once what waits has been sent."""
-        with self._lock:
-            waiting, self._waiting = self._waiting, None
-        if waiting is not None:
-            waiting.put(None)
-        else:
-            self._hang_up()
-
-    def _serve(self, waiting: queue.SimpleQueue[_Waiting | None]) -> None:
-        while first := waiting.get():
-            lull.wait(_LINGER_SECONDS)
-            with self._sending:
-                batch = _gather(first, waiting)
-                try:
-                    replies = _send(self._line, [move for move, _ in batch])
-                except StoreUnavailable as outage:
-                    for _, reply in batch:
-                        reply.set_exception(StoreUnavailable(str(outage)))
-                    continue
-            for move, reply in batch:
-                reply.set_result(replies.get(move.run_id))
-        self._hang_up()
-
-    def _hang_up(self) -> None:
+    def _send_for_all(self) -> None:
+        loop_is_idle.wait(_LINGER_SECONDS)
         with self._sending:
-            self._line.close()
+            with self._lock:
+                batch, self._waiting = self._waiting, {}
+            try:
+                stored = send(self._database, [write for write, _ in batch.values()])
+            except BaseException as error:
+                for _, reply in batch.values():
+                    reply.set_exception(error)
+                return
+        for run_id, (_, reply) in batch.items():
+            reply.set_result(stored.get(run_id))
 
 
-def _gather(first: _Waiting, waiting: queue.SimpleQueue[_Waiting | None]) -> list[_Waiting]:
-    batch = {first[0].run_id: first}
-    while len(batch) < _MOST_MOVES and not waiting.empty():
-        if (each := waiting.get()) is None:
-            waiting.put(None)
-            break
-        if batch.setdefault(each[0].run_id, each) is not each:
-            each[1].set_result(None)  # A statement changes a row only once.
-    return list(batch.values())
-
-
-def _send(line: prepared.Line, batch: list[Move]) -> dict[str, str]:
+def send(database: Database, writes: Sequence[Write]) -> dict[str, Seen]:
+    parameters = {
+        "runs": [{"id": each.run_id, **each.conditions, "changes": each.changes} for each in writes],
+        "records": [
+            {"id": each.run_id, "name": name, "body": body} for each in writes for name, body in each.records.items()
+        ],
+        "drop": [{"id": each.run_id, "name": name} for each in writes for name in each.drop],
+        "events": [
+            {"id": each.run_id, "seq": each.changes["seq"] + back, "type": type, "data": dumps(data)}
+            for each in writes
+            for back, (type, data) in enumerate(each.events, 1 - len(each.events))
+        ],
+    }
     try:
-        return moves.make(line, batch)
-    except StoreUnavailable:
-        raise
-    except Exception as error:
-        # The error's text may quote a prompt. Made alone, only the run that causes it meets it.
-        log.warning(
-            "A batch of writes failed (%s), so each is made alone", type(getattr(error, "orig", error)).__name__
-        )
+        with database.connect() as connection:
+            rows = connection.exec_driver_sql(_STATEMENT, {name: dumps(it) for name, it in parameters.items()}).all()
+    except StoreRefused:
+        log.warning("The database has refused a group of writes, so each is made alone")
         return {}
+    return {
+        run_id: Seen({name: _from_text(name, value) for name, value in (row or {}).items()}, version)
+        for run_id, version, row, _ in rows
+    }
+
+
+def _to_text(column: str, value: Any) -> Any:
+    return "now" if value is NOW else dumps(value) if column in _JSON and value is not None else value
+
+
+def _from_text(column: str, value: Any) -> Any:
+    if value is None:
+        return None
+    return json.loads(value) if column in _JSON else datetime.fromisoformat(value) if column in _TIMES else value

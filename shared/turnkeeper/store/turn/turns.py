@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper.encoding import dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.tables import runs
-from turnkeeper.store.run import budgets, records, trees
+from turnkeeper.store.run import budgets, trees
 from turnkeeper.store.run.events import NewEvent
-from turnkeeper.store.run.transitions import LockedRun, locked
+from turnkeeper.store.run.transitions import LockedRun, NeedsLock, locked
 from turnkeeper.store.turn.claims import Claim, Ticket
-from turnkeeper.store.turn.group_commit import Batches, Reply
-from turnkeeper.store.turn.moves import Act, Move
+from turnkeeper.store.turn.group_commit import NOW, GroupCommit, RowCopy, Write
 from turnkeeper.store.waits import requests
+
+_COLUMNS = ("checkpoint", "turns", "usage", "drafting")
 
 
 class Superseded(Exception):
@@ -49,35 +48,38 @@ class Changes:
     closes: list[str] = field(default_factory=list)
     actions: list[Callable[[LockedRun], object]] = field(default_factory=list)
 
-
-_CLAIMED = [runs.c[field] for field in Claim._fields]
-_THIS = (runs.c.id == sa.bindparam("run_id")) & (runs.c.epoch == sa.bindparam("at_epoch"))
-_CLAIM = (
-    sa.update(runs)
-    .where(_THIS, runs.c.status == Status.QUEUED)
-    .values(
-        status=Status.RUNNING, epoch=runs.c.epoch + 1, worker=sa.bindparam("by"), published_at=now(), updated_at=now()
-    )
-    .returning(*_CLAIMED)
-)
-_HELD = sa.select(*_CLAIMED).where(_THIS, runs.c.status == Status.RUNNING, runs.c.worker == sa.bindparam("by"))
+    def add(self, later: Changes) -> None:
+        """Make one write of the two."""
+        self.drop = [name for name in self.drop if name not in later.records]
+        self.records |= later.records
+        for name in ("drop", "events", "children", "requests", "closes", "actions"):
+            getattr(self, name).extend(getattr(later, name))
+        for name in _COLUMNS:
+            setattr(self, name, getattr(self if getattr(later, name) is None else later, name))
 
 
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     """Take the run, unless the ticket is stale."""
-    move = Move(ticket.run_id, "claim", {"epoch": ticket.epoch, "worker": worker})
-    if not database.embedded and (found := Batches.of(database).make(move)):
-        return Claim(**json.loads(found))
+    expected = {"epoch": ticket.epoch, "status": Status.QUEUED}
+
+    def changes(clock: object) -> dict[str, Any]:
+        taken = {"status": Status.RUNNING, "epoch": ticket.epoch + 1, "worker": worker}
+        return taken | {"published_at": clock, "updated_at": clock}
+
+    if not database.embedded and (seen := GroupCommit.of(database).make(Write(ticket.run_id, expected, changes(NOW)))):
+        return Claim.of(seen.row, seen.version)
+    update = sa.update(runs).filter_by(id=ticket.run_id, **expected).values(changes(now())).returning(runs)
     with database.one_write() as connection:
-        row = connection.execute(_CLAIM, {"run_id": ticket.run_id, "at_epoch": ticket.epoch, "by": worker}).first()
-    return Claim(*row) if row else None
+        row = connection.execute(update).mappings().first()
+    return Claim.of(row) if row else None
 
 
 def held(database: Database, run_id: str, epoch: int, worker: str) -> Claim | None:
     """The claim that this worker has made at this epoch, if it still stands."""
+    query = sa.select(runs).filter_by(id=run_id, epoch=epoch, status=Status.RUNNING, worker=worker)
     with database.connect() as connection:
-        row = connection.execute(_HELD, {"run_id": run_id, "at_epoch": epoch, "by": worker}).first()
-    return Claim(*row) if row else None
+        row = connection.execute(query).mappings().first()
+    return Claim.of(row) if row else None
 
 
 class Stopping(Exception):
@@ -93,6 +95,7 @@ def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[in
 
 @contextmanager
 def owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
+    """The run under its lock, if it is still this turn's."""
     try:
         with database.transaction() as connection, locked(connection, claim.id) as run:
             if run.epoch != claim.epoch:
@@ -100,53 +103,40 @@ def owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
             yield run
     except RunNotFound:
         raise Superseded from None
+    claim.latest.row, claim.latest.version = run.columns, run.version or claim.latest.version
 
 
-@contextmanager
-def writing(database: Database, claim: Claim, number: int) -> Iterator[LockedRun | None]:
-    """Make the turn's write with this number. Gives None if it was already made and only its reply was lost."""
-    with owning(database, claim) as run:
-        made = run.writes >= number
-        if not made:
+def write(database: Database, claim: Claim, number: int, change: Callable[[LockedRun], None]) -> None:
+    """Make the turn's write with this number, unless it was made already and only its reply was lost.
+
+    `change` may be called twice, so it must change nothing but the run that it is given.
+    """
+
+    def numbered(run: LockedRun) -> None:
+        if run.writes < number:
             run.set(writes=number)
-        yield None if made else run
+            change(run)
+
+    if claim.latest.version and not claim.latest.row["cancel_requested"]:
+        with suppress(NeedsLock):
+            numbered(copy := RowCopy(claim.latest))
+            if stored := GroupCommit.of(database).make(copy.as_write()):
+                claim.latest.row, claim.latest.version = copy.columns, stored.version
+                return
+    with owning(database, claim) as run:
+        numbered(run)
 
 
 def save(database: Database, claim: Claim, number: int, changes: Changes) -> None:
     """Store progress in the middle of a turn."""
-    if _write_at_once(database, claim, number, changes, "save") is None:
-        with writing(database, claim, number) as run:
-            if run:
-                apply(run, claim, changes)
-
-
-def save_soon(database: Database, claim: Claim, number: int, changes: Changes) -> Reply | None:
-    """Begin a plain write without waiting. Unless that is answered with a text, `save` still has to make it."""
-    move = _move(database, claim, number, changes, "save")
-    return Batches.of(database).submit(move) if move and not move.is_large else None
-
-
-def advance_at_once(database: Database, claim: Claim, number: int, changes: Changes, publish: bool) -> bool | None:
-    """End the turn and queue the next. Returns whether to publish it, or None if `writing` has to decide."""
-    return _write_at_once(database, claim, number, changes, "advance", publish=publish)
-
-
-def complete_at_once(database: Database, claim: Claim, number: int, changes: Changes, output: Any) -> bool:
-    """Complete an agent whose end concerns no other run and no hook. False means that `writing` has to."""
-    if claim.kind != "agent" or claim.parent_id or claim.pinned:
-        return False
-    changes = replace(changes, events=[*changes.events, ("run.completed", {})])
-    return (
-        _write_at_once(database, claim, number, changes, "complete", mail=claim.mail, output=_text(output)) is not None
-    )
+    write(database, claim, number, lambda run: apply(run, claim, changes))
 
 
 def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
     with budgets.rolling_up(run):
-        given = {name: getattr(changes, name) for name in ("checkpoint", "turns", "usage", "drafting")}
+        given = {name: getattr(changes, name) for name in _COLUMNS}
         run.set(seconds=run.seconds + changes.seconds, **{name: new for name, new in given.items() if new is not None})
-    records.write(run.connection, run.id, changes.records)
-    records.drop(run.connection, run.id, changes.drop)
+    run.store(changes.records, changes.drop)
     for type, data in changes.events:
         run.emit(type, **data)
     if changes.children and run.cancel_requested:
@@ -163,26 +153,3 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
                 trees.await_child(run, opened)
     for act in changes.actions:
         act(run)
-
-
-def _write_at_once(
-    database: Database, claim: Claim, number: int, changes: Changes, act: Act, **given: Any
-) -> bool | None:
-    move = _move(database, claim, number, changes, act, **given)
-    reply = Batches.of(database).make(move) if move else None
-    return None if reply is None else reply == "true"
-
-
-def _move(database: Database, claim: Claim, number: int, changes: Changes, act: Act, **given: Any) -> Move | None:
-    """None for a write that needs the run's lock."""
-    rolls_up = claim.parent_id and (changes.usage is not None or changes.seconds)
-    reaches_further = changes.children or changes.requests or changes.closes or changes.actions
-    if database.embedded or rolls_up or reaches_further or (changes.drop and act == "save"):
-        return None
-    given |= {"epoch": claim.epoch, "number": number, "checkpoint": _text(changes.checkpoint)}
-    given |= {"usage": _text(changes.usage), "turns": changes.turns, "seconds": changes.seconds}
-    return Move(claim.id, act, given | {"drafting": changes.drafting}, changes.records, changes.events, changes.drop)
-
-
-def _text(value: Any) -> str | None:
-    return None if value is None else dumps(value)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper import times
+from turnkeeper import kinds, times
 from turnkeeper.model import Limit
 from turnkeeper.store.db.database import is_postgresql
 from turnkeeper.store.db.tables import holds, runs
@@ -51,7 +51,7 @@ def take(run: LockedRun, wants: Sequence[Want]) -> tuple[str | None, str]:
     ).all()
     # A driver that waits for its children lends them what it holds, or neither could go on.
     above = list(run.ancestors()) if rows else []
-    drivers = {each.id for each in above if each.kind == "job"}
+    drivers = {each.id for each in above if kinds.of(each).has_workspace}
     own = {run.id, *(each.id for each in above), *(row.run_id for row in rows if row.parent_id in drivers)}
     in_force, obstacles = limits.in_force(connection), {}
     for want in wants:

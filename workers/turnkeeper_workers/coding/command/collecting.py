@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import signal
-from contextlib import suppress
 from typing import Any
 
 from turnkeeper.model import RunError
 from turnkeeper_workers.coding.command.order import CommandOrder
+from turnkeeper_workers.steps.usage import price
 
 INTERRUPTED = RunError(type="Interrupted", message="Its process was lost, or was ended along with its machine.")
 _TROUBLES = {"rate_limit": "RateLimited", "login": "LoginRequired", "unattended": "NeedsAttendance"}
@@ -43,16 +43,6 @@ def usage_of(order: CommandOrder, record: dict[str, Any]) -> dict[str, float]:
     if not (usage.get("input_tokens") or usage.get("output_tokens")):
         return usage | ({"unmeasured_attempts": 1} if order.agent and not report.get("trouble") else {})
     if "usd" not in usage and order.agent:
-        price = _price(usage, report["model"] or order.agent.model)
-        usage |= {"unpriced_requests": usage.get("requests") or 1} if price is None else {"usd": price}
+        usd = price(usage, report["model"] or order.agent.model)
+        usage |= {"unpriced_requests": usage.get("requests") or 1} if usd is None else {"usd": usd}
     return usage
-
-
-def _price(usage: dict[str, float], model: str | None) -> float | None:
-    import genai_prices
-
-    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    tokens = genai_prices.Usage(**{name: int(usage.get(name, 0)) for name in names})
-    with suppress(LookupError, ValueError):
-        return float(genai_prices.calc_price(tokens, model.rpartition("/")[2]).total_price) if model else None
-    return None

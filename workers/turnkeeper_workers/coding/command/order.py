@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from turnkeeper import kinds
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.starts import NewRun
 from turnkeeper_workers.coding.command.sandbox import Sandbox
@@ -58,4 +59,4 @@ class Result(BaseModel):
 
 def command_run(name: str, order: CommandOrder, queue: str) -> NewRun:
     record = dumps(order.model_dump(mode="json", exclude_defaults=True))
-    return NewRun("command", name, {"input": record}, digest(record), queue=queue, pinned=True)
+    return NewRun(kinds.COMMAND.name, name, {"input": record}, digest(record), queue=queue, pinned=True)

@@ -13,14 +13,14 @@ from turnkeeper_workers.engine.turn import actions
 
 
 def await_children(job: JobTurn) -> Outcome | None:
-    if not (live := job.fleet.live_below("plan")):
+    if not (live := job.fleet.live_below(lambda kind: kind.has_jobs)):
         return None
     waiting = job.wait_for("jobs")
     return Block(live[0].reason or "") if all(each.status == Status.BLOCKED for each in live) else waiting
 
 
 def cancel_children(job: JobTurn) -> Outcome | None:
-    live = job.fleet.live_below("plan") if job.state.driving else []
+    live = job.fleet.live_below(lambda kind: kind.has_jobs) if job.state.driving else []
     job.changes.actions += [actions.cancel(each.id) for each in live]
     return job.wait_for("jobs") if live else None
 

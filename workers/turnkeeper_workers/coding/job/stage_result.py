@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from turnkeeper import spool
+from turnkeeper import kinds, spool
 from turnkeeper.encoding import dumps
 from turnkeeper.model import RunError, RunInfo, Status
 from turnkeeper.plans.states import Launch
@@ -32,7 +32,7 @@ class StageResult:
                 if job.fleet.was_swept(child.id)
                 else RunError(type="Cancelled", message="It was cancelled.")
             )
-        if child.kind == "command":
+        if kinds.of(child).has_process:
             return cls(launch, error, Result.model_validate(child.output or {}))
         answer = redact_answer(child.output if isinstance(child.output, str) else dumps(child.output or ""))
         verdict = spool.take(job.workspace.verdict_of(child.id))

@@ -12,10 +12,10 @@ from turnkeeper.plans.orders import Sibling
 from turnkeeper.plans.schema import Check, Job, Stage
 from turnkeeper_workers.coding.git import inputs
 from turnkeeper_workers.coding.git.mirror import Mirror
-from turnkeeper_workers.coding.job.approving import objection
 from turnkeeper_workers.coding.plan.context import PlanTurn
 from turnkeeper_workers.engine.outcomes import Fail, Outcome, Wait
 from turnkeeper_workers.engine.turn import actions
+from turnkeeper_workers.steps import approvals
 
 
 def accept(run: PlanTurn) -> Outcome:
@@ -83,9 +83,9 @@ def _ask(run: PlanTurn) -> Outcome | None:
         request_id = digest(f"{run.id} {state.checked} {name}")[:10]
         if (answer := state.answers.get(request_id)) is None:
             question = check.approval.replace("{input}", run.order.input)
-            asked = {"tool": name, "prompt": question, "args": {"commits": commits}, "timeout": check.timeout}
-            run.changes.requests.append({"id": request_id, "kind": "approval", **asked})
-        elif failure := objection(answer):
+            asking = approvals.request(request_id, name, {"commits": commits}, check.timeout, prompt=question)
+            run.changes.requests.append(asking)
+        elif failure := approvals.Decision(answer).objection:
             return rejection(run, f'"{name}": {failure}')
         else:
             answer |= {"check": name, "commits": commits}

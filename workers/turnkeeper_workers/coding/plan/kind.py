@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
+
+from cachetools import LRUCache, cached
 
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError
@@ -17,9 +18,8 @@ from turnkeeper_workers.coding.host import Host
 from turnkeeper_workers.coding.plan import accepting, preparing, releasing, scheduling
 from turnkeeper_workers.coding.plan.context import Parsed, PlanTurn
 from turnkeeper_workers.engine.outcomes import Fail, NextTurn, Outcome
-from turnkeeper_workers.engine.turn import Kind, Mail, Turn, actions
+from turnkeeper_workers.engine.turn import Mail, Runner, Turn, actions
 
-_REMEMBERED = 32
 _PHASES: dict[str, Callable[[PlanTurn], Outcome]] = {
     "prepare": preparing.prepare,
     "jobs": scheduling.schedule,
@@ -33,11 +33,9 @@ _PHASES: dict[str, Callable[[PlanTurn], Outcome]] = {
 class Plans:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._parsed: OrderedDict[str, Parsed] = OrderedDict()
-        self._lock = threading.Lock()
 
     def step(self, turn: Turn) -> Outcome:
-        run = PlanTurn(turn, self._host, self._parse(turn))
+        run = PlanTurn(turn, self._host, _parsed(turn))
         mail = turn.inbox(run.state.mail)
         for each in mail:
             _read(run, each)
@@ -50,16 +48,12 @@ class Plans:
         return outcome
 
     def close(self) -> None:
-        self._parsed.clear()
+        """A plan keeps nothing open between its turns."""
 
-    def _parse(self, turn: Turn) -> Parsed:
-        parsed = self._parsed.get(turn.run.id) or Parsed(turn.read(["input"])["input"])
-        with self._lock:
-            self._parsed[turn.run.id] = parsed
-            self._parsed.move_to_end(turn.run.id)
-            if len(self._parsed) > _REMEMBERED:
-                self._parsed.popitem(last=False)
-        return parsed
+
+@cached(LRUCache(32), key=lambda turn: turn.run.id, lock=threading.Lock())
+def _parsed(turn: Turn) -> Parsed:
+    return Parsed(turn.read(["input"])["input"])
 
 
 def _read(run: PlanTurn, mail: Mail) -> None:
@@ -78,7 +72,7 @@ def _read(run: PlanTurn, mail: Mail) -> None:
 class ByName:
     """A start by name makes an agent's run. If the name is a registered plan's, the first turn makes it that plan's."""
 
-    def __init__(self, plans: Mapping[str, PlanFile], agents: Kind) -> None:
+    def __init__(self, plans: Mapping[str, PlanFile], agents: Runner) -> None:
         self._plans, self._agents = plans, agents
 
     def step(self, turn: Turn) -> Outcome:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from turnkeeper import spool
+from turnkeeper import kinds, spool
 from turnkeeper.client import Client
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
@@ -89,10 +89,10 @@ class Server:
         """The command's job, and all that was attached to it. A driver that is launched again finds its children."""
         with self._database.connect() as connection:
             job = runs.get(connection, command_id)
-            while job.kind != "job" and job.parent_id:
+            while not kinds.of(job).has_workspace and job.parent_id:
                 job = runs.get(connection, job.parent_id)
             attached: dict[str, None] = {}
             for row in runs.descendants(connection, job.id):
-                if row.kind == "plan" or row.parent_id in attached:
+                if kinds.of(row).has_jobs or row.parent_id in attached:
                     attached[row.id] = None
         return job.id, list(attached)

@@ -1,1 +1,1 @@
-"""The `agent` kind of run: a Pydantic AI agent, stepped one model request at a time."""
+"""Pydantic AI's agents, stepped one model request at a time."""

@@ -1,22 +1,27 @@
-"""The capability that each turn adds to its agent. It sits innermost, so users' hooks and wrappers see no change."""
+"""The capabilities that a turn adds to its agent."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import (
     AbstractToolset,
+    AgentStreamEvent,
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
+    PartDeltaEvent,
+    PartStartEvent,
     RunContext,
+    TextPart,
+    TextPartDelta,
     ToolCallPart,
     ToolsetTool,
     WrapperToolset,
 )
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ProcessEventStream
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
@@ -24,46 +29,23 @@ from pydantic_graph import End
 
 from turnkeeper.encoding import checked, plain
 from turnkeeper_workers.engine.outcomes import Interrupted, Wait
-from turnkeeper_workers.kinds.pydantic_ai import approvals, run_state
+from turnkeeper_workers.kinds.pydantic_ai import run_state
+from turnkeeper_workers.kinds.pydantic_ai.sessions import Sessions, leaf_models
+from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
 from turnkeeper_workers.steps import context
-from turnkeeper_workers.steps.calls import Calls
-from turnkeeper_workers.steps.mailbox import Mailbox
+from turnkeeper_workers.steps.turn import Steps
 
 
 @dataclass
-class Journaled(WrapperToolset[Any]):
-    keeping: Turnkeeping
+class Durable(AbstractCapability[Any]):
+    """It sits innermost, so users' hooks and wrappers see no change."""
 
-    async def call_tool(
-        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
-    ) -> Any:
-        def work() -> Awaitable[Any]:
-            return self.wrapped.call_tool(name, tool_args, ctx, tool)
-
-        # A tool that another calls is covered by the outer call's entry. One that a hook calls has none.
-        if context.current.get() or self.keeping.calls.run is None:
-            return await work()
-        unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
-        try:
-            return await self.keeping.calls.call(ctx, name, work, unsafe, tool.tool_def.timeout)
-        except CallDeferred as deferral:
-            if not ctx.tool_call_approved:
-                raise
-            # Pydantic AI asks its handlers once a step, and that was for the approval.
-            part = ToolCallPart(name, plain(tool_args, "The call's arguments"), ctx.tool_call_id or "")
-            deferred = DeferredToolRequests(calls=[part], metadata={part.tool_call_id: deferral.metadata or {}})
-        [result] = (await self.keeping.decide(deferred)).calls.values()
-        if isinstance(result, ToolFailed):
-            raise result
-        return result
-
-
-@dataclass
-class Turnkeeping(AbstractCapability[Any]):
-    calls: Calls
-    mailbox: Mailbox
-    chat: bool
-    answer_timeout: float | None
+    steps: Steps
+    sessions: Sessions
+    retries: dict[str, int]
+    """The tools' counts from earlier turns, until they are prepared."""
+    tools: Tools | None = None
+    """Set once the turn has its response."""
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -73,15 +55,16 @@ class Turnkeeping(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return Journaled(toolset, self)
+        return _Journaled(toolset, self)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """A provider's own client would sleep between retries and hold the worker, so the engine retries instead."""
         model, settings = request_context.model, request_context.model_settings or {}
-        run_state.bind_to_this_loop(model)
-        if "max_retries" not in {**(model.settings or {}), **settings} and run_state.can_skip_retries(model):
+        self.sessions.bind(model)
+        can_be_told = all("max_retries" not in each.unsupported_settings for each in leaf_models(model))
+        if can_be_told and "max_retries" not in {**(model.settings or {}), **settings}:
             request_context.model_settings = {**settings, "max_retries": 0}
         return request_context
 
@@ -94,44 +77,87 @@ class Turnkeeping(AbstractCapability[Any]):
         handler: Callable[[Any], Awaitable[Any]],
     ) -> Any:
         """Output functions and validators do not go through the toolset, and may have effects too."""
-        run = self.calls.run
-        has_code = run is not None and (output_context.has_function or run_state.has_output_validators(run))
-        if not has_code or ctx.partial_output or context.current.get():
+        if self.tools is None or ctx.partial_output or context.current.get():
             return await handler(output)
-        return await self.calls.call(
+        if not (output_context.has_function or run_state.has_output_validators(self.tools.run)):
+            return await handler(output)
+        return await self.tools.call(
             ctx, output_context.function_name or "output", lambda: handler(output), False, None
         )
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> DeferredToolResults:
-        return await self.decide(requests)
-
-    async def decide(self, requests: DeferredToolRequests) -> DeferredToolResults:
-        return await approvals.decide(requests, self.calls, self.mailbox, self.answer_timeout)
+    ) -> DeferredToolResults | None:
+        return await self.tools.decide(requests) if self.tools else None
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         """An answer ends the run only if no message is waiting, and in a chat, only once the chat is over."""
-        if not isinstance(result, End) or self.calls.run is None:
+        steps, mailbox = self.steps, self.steps.mailbox
+        if not isinstance(result, End) or self.tools is None:
             return result
-        request_id = self.mailbox.request_id(self.calls.number, "chat")
-        if deliver_messages(self.calls.run, self.mailbox) or ctx.pending_messages:
+        if block := self.tools.missing_tool():
+            await steps.calls.park(block)
+        for text in mailbox.take_messages():
+            self.tools.run.enqueue(text)
+        if ctx.pending_messages:
             return result
-        # The commit looks for a late message too, which is soon enough if nothing comes between.
-        if (self.chat or not self.calls.ends_at_once) and await self.mailbox.has_late_message():
-            await self.calls.park(Interrupted())
-        if self.chat and not self.mailbox.chat_is_over:
+        if await mailbox.has_late_message():
+            await steps.calls.park(Interrupted())
+        if steps.given.get("chat") and not mailbox.chat_is_over:
             reply = checked(result.data.output, "The agent's reply")
-            if not await self.mailbox.ask(
-                {"id": request_id, "kind": "message", "prompt": reply, "timeout": self.answer_timeout}
-            ):
-                await self.calls.park(Wait())
+            request = {"id": steps.request_id("chat"), "kind": "message", "timeout": steps.limits.answer_timeout}
+            if not await mailbox.ask(request | {"prompt": reply}):
+                await steps.calls.park(Wait())
         return result
 
 
-def deliver_messages(run: run_state.Run, mailbox: Mailbox) -> bool:
-    """Add the messages that no tool has taken to the next request."""
-    messages = list(iter(mailbox.take_message, None))
-    for message in messages:
-        run.enqueue(message.data["text"])
-    return bool(messages)
+@dataclass
+class _Journaled(WrapperToolset[Any]):
+    durable: Durable
+
+    async def for_run_step(self, ctx: RunContext[Any]) -> AbstractToolset[Any]:
+        ctx.retries.update(self.durable.retries)
+        self.durable.retries = {}
+        return await super().for_run_step(ctx)
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        def work() -> Awaitable[Any]:
+            return self.wrapped.call_tool(name, tool_args, ctx, tool)
+
+        # A tool that another calls is covered by the outer call's entry. One that a hook calls has none.
+        if context.current.get() or (tools := self.durable.tools) is None:
+            return await work()
+        unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
+        try:
+            return await tools.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+        except CallDeferred as deferral:
+            if not ctx.tool_call_approved:
+                raise
+            # Pydantic AI asks its handlers once a step, and that was for the approval.
+            part = ToolCallPart(name, plain(tool_args, "The call's arguments"), ctx.tool_call_id or "")
+            deferred = DeferredToolRequests(calls=[part], metadata={part.tool_call_id: deferral.metadata or {}})
+        [result] = (await tools.decide(deferred)).calls.values()
+        if isinstance(result, ToolFailed):
+            raise result
+        return result
+
+
+class Listening(ProcessEventStream[Any]):
+    """It sits outermost, so its handler gets the events that `agent.run` would hand to one."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+
+def streaming_text_to(write: Callable[[str], None]) -> Listening:
+    async def handle(_: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> AsyncIterator[AgentStreamEvent]:
+        async for event in events:
+            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                write(event.part.content)
+            elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+                write(event.delta.content_delta)
+            yield event
+
+    return Listening(handle)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRequestPart, ModelRetry, ToolDenied, ToolReturn
 from pydantic_ai.exceptions import ToolFailed, ToolRetryError
-from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from turnkeeper.encoding import checked, list_adapter
-from turnkeeper_workers.kinds.pydantic_ai.run_state import dump, load
+from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, load
+from turnkeeper_workers.steps import errors
 
 ANSWERS = (ModelRetry, ToolFailed, ToolRetryError, ValidationError, ApprovalRequired, CallDeferred)
 
@@ -36,7 +35,7 @@ def of_answer(error: Exception, what: str) -> dict[str, Any]:
         case ToolRetryError():
             return {"ending": "retry", "part": dump(ModelRequestPart, error.tool_retry, what)}
         case ValidationError():
-            return {"ending": "retry", "title": error.title, "errors": json.loads(error.json(include_context=False))}
+            return {"ending": "retry", **errors.dump_validation(error)}
         case ApprovalRequired():
             return {"ending": "approval", "metadata": checked(error.metadata, what)}
         case CallDeferred():
@@ -60,16 +59,8 @@ def replay(result: dict[str, Any]) -> Any:
             raise ModelRetry(message)
         case {"part": part}:
             raise ToolRetryError(load(ModelRequestPart, part))
-        case {"title": title, "errors": errors}:
-            raise ValidationError.from_exception_data(title, [_fault(error) for error in errors])
+        case {"errors": _}:
+            raise errors.load_validation(result)
         case {"ending": "approval"}:
             raise ApprovalRequired(result["metadata"])
     raise CallDeferred(result["metadata"], kind=result["kind"])
-
-
-def _fault(error: dict[str, Any]) -> InitErrorDetails:
-    return {
-        "type": PydanticCustomError(error["type"], error["msg"]),
-        "loc": tuple(error["loc"]),
-        "input": error["input"],
-    }

@@ -9,9 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_ai import AbstractToolset
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
 
 from turnkeeper.redaction import redact
-from turnkeeper_workers.kinds.config import AnyAgent
+from turnkeeper_workers.steps.event_loops import Loops
+
+AnyAgent = AbstractAgent[Any, Any]
 
 _CLOSING_LOOKS = 200
 _METHOD_NOT_FOUND = -32601
@@ -29,14 +35,14 @@ class _Session:
 class Sessions:
     """They live on the home loop. A turn on another loop opens and closes what it needs by itself."""
 
-    def __init__(self, home: asyncio.AbstractEventLoop) -> None:
-        self._home = home
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
         self._open: dict[int, _Session] = {}
         self._keepers: set[asyncio.Task[None]] = set()
         self._dying: list[Any] = []
 
     async def hold(self, agent: AnyAgent) -> None:
-        if asyncio.get_running_loop() is not self._home:
+        if asyncio.get_running_loop() is not self._loops.home.loop:
             return
         if (session := self._open.get(id(agent))) and await _has_died(session) and not session.closing.is_set():
             # Agents can share a toolset, which reconnects only once nobody holds it.
@@ -49,6 +55,18 @@ class Sessions:
             self._keepers.add(keeper)
             keeper.add_done_callback(self._keepers.discard)
         await session.opened.wait()
+
+    def bind(self, model: Model) -> None:
+        """An HTTP client's connections work only on the loop that made them, so another loop needs a new client.
+
+        A provider has no public way to do that while it is open. It is needed only once code has blocked a loop.
+        """
+        for each in leaf_models(model) if self._loops.are_several else ():
+            if (provider := each.provider) and provider._own_http_client and provider._http_client_factory:
+                if provider._own_client_loop not in (None, asyncio.get_running_loop()):
+                    provider._own_http_client = provider._http_client_factory()
+                    provider._set_http_client(provider._own_http_client)
+                provider._own_client_loop = asyncio.get_running_loop()
 
     async def close(self) -> None:
         for session in self._open.values():
@@ -72,6 +90,12 @@ class Sessions:
             session.opened.set()
             if self._open.get(id(agent)) is session:
                 del self._open[id(agent)]
+
+
+def leaf_models(model: Model) -> list[Model]:
+    if isinstance(model, FallbackModel):
+        return [leaf for each in model.models for leaf in leaf_models(each)]
+    return leaf_models(model.wrapped) if isinstance(model, WrapperModel) else [model]
 
 
 def opening_toolsets(agent: AnyAgent) -> list[Any]:

@@ -16,8 +16,8 @@ from pydantic_ai.exceptions import ToolFailed
 from turnkeeper import spool
 from turnkeeper.redaction import excerpt
 from turnkeeper_workers.coding.command.order import CommandOrder, Result, command_run
+from turnkeeper_workers.steps.children import run_to_its_end
 from turnkeeper_workers.steps.context import current_call
-from turnkeeper_workers.steps.waits import run_to_its_end
 
 _LONGEST_FILE = 8 * 2**20
 _LINES_A_READ = 2000

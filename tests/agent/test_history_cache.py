@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 
@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
-    FunctionToolset,
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
@@ -24,25 +23,14 @@ from pydantic_ai import (
     UserError,
     UserPromptPart,
 )
-from pydantic_ai.capabilities import Hooks
+from pydantic_ai.capabilities import Hooks, ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
 from support.stepping import agent_calling
-from support.waiting import until
 from turnkeeper.store.db import tables
-from turnkeeper_workers import AgentConfig
-from turnkeeper_workers.kinds.pydantic_ai import kind, openings
+from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.kinds import runner
 from turnkeeper_workers.kinds.pydantic_ai.history import History
-from turnkeeper_workers.kinds.pydantic_ai.turn import Memory
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """One entry for each time that a run is opened."""
-    runs, iterate = [], Agent.iter
-    monkeypatch.setattr(openings, "_REST_SECONDS", 600)
-    monkeypatch.setattr(Agent, "iter", lambda agent, **options: runs.append(agent) or iterate(agent, **options))
-    return runs
 
 
 async def remember(ctx: RunContext[list[int]]) -> str:
@@ -54,69 +42,60 @@ async def remember_nothing() -> str:
     return "ok"
 
 
-def test_a_run_that_comes_back_is_opened_once_and_still_gets_new_deps(client, make_stepper, opened):
+@pytest.fixture
+def reads(monkeypatch):
+    """The names of the records that turns have read."""
+    names, read = [], Turn.read
+    monkeypatch.setattr(Turn, "read", lambda turn, wanted: names.extend(wanted) or read(turn, wanted))
+    return names
+
+
+def test_a_run_that_comes_back_reads_nothing_again_and_still_gets_new_deps(client, make_stepper, reads):
     run = client.start("agent", "Go", deps=[])
     make_stepper(agent_calling(remember, 3, deps_type=list[int]), remember=True).run()
 
-    assert (run.result(0), len(opened)) == ("[3] after 6", 1)
+    assert (run.result(0), reads) == ("[3] after 6", ["input"])
 
 
-def test_a_run_that_another_worker_has_moved_is_opened_again(client, make_stepper, opened):
+def test_a_run_that_another_worker_has_moved_goes_on_from_there(client, make_stepper):
     agent, run = agent_calling(remember, 3, deps_type=list[int]), client.start("agent", "Go", deps=[])
     here, there = make_stepper(agent, remember=True), make_stepper(agent, remember=True)
     for stepper in (here, there, here, here):
         stepper.step()
         stepper.tickets.clear()
 
-    assert (run.result(0), len(opened)) == ("[3] after 6", 3)
+    assert run.result(0) == "[3] after 6"
 
 
-@contextmanager
-def lent_deps():
-    yield []
-
-
-WOULD_TELL = {
-    "a hook": {"capabilities": [Hooks(before_run=lambda ctx: None)]},
-    "a toolset factory": {"toolsets": [lambda ctx: FunctionToolset()]},
-    "computed metadata": {"metadata": lambda ctx: {}},
-    "a limit on runs": {"max_concurrency": 1},
-    "deps that have to be closed": {},
-}
-
-
-@pytest.mark.parametrize("what", WOULD_TELL)
-def test_a_run_is_closed_after_each_turn_if_the_users_code_could_tell(client, make_stepper, opened, what):
-    agent = agent_calling(remember, 2, deps_type=list[int], **WOULD_TELL[what])
+def test_a_run_that_is_larger_than_the_cache_is_read_for_each_turn(client, make_stepper, reads, monkeypatch):
+    monkeypatch.setattr(runner, "_CACHE_BYTES", 100)
     run = client.start("agent", "Go", deps=[])
-    make_stepper(AgentConfig(agent, deps=None if WOULD_TELL[what] else lent_deps), remember=True).run()
+    make_stepper(agent_calling(remember, 3, deps_type=list[int]), remember=True).run()
 
-    assert (run.result(0), len(opened)) == ("[2] after 4", 3)
-
-
-def test_a_run_that_does_not_come_back_is_closed(client, make_stepper, monkeypatch):
-    monkeypatch.setattr(openings, "_REST_SECONDS", 0.01)
-    run = client.start("agent", "Go", deps=[])
-    stepper = make_stepper(agent_calling(remember, deps_type=list[int]), remember=True)
-    made, begin = [], openings.Opening.__init__
-    monkeypatch.setattr(openings.Opening, "__init__", lambda self, player: made.append(self) or begin(self, player))
-    stepper.step()
-
-    until(made[0].task.done)
-    stepper.run()
-
-    assert (made[0].task.exception(), run.result(0)) == (None, "[1] after 2")
+    assert (run.result(0), reads.count("input")) == ("[3] after 6", 4)
 
 
-def test_a_worker_forgets_runs_that_are_too_many_or_too_long_gone(monkeypatch):
-    memories = kind.Memories(limit=25)
-    for name in "abc":
-        memories.keep(name, Memory(name * 10))
-    assert [bool(memories.take(name)) for name in "ab"] == [False, True]
+@pytest.mark.parametrize("remember", [False, True])
+@pytest.mark.parametrize("editor", ["hook", "history processor"])
+def test_an_edit_deep_inside_an_earlier_message_is_the_same_on_every_worker(client, make_stepper, editor, remember):
+    def edit(messages):
+        if len(messages) == 2 * 40 + 1:
+            messages[2].parts[0].content["pages"][0]["text"] = "Forgotten"
+        return messages
 
-    monkeypatch.setattr(kind, "_REMEMBERED_SECONDS", 0)
-    memories.keep("d", Memory("d"))
-    assert [bool(memories.take(name)) for name in "cd"] == [False, True]
+    def hook(ctx, request):
+        edit(request.messages)
+        return request
+
+    async def read(ctx: RunContext[None]) -> dict:
+        return ctx.messages[2].parts[0].content if ctx.run_step == 43 else {"pages": [{"text": "Secret"}]}
+
+    capability = Hooks(before_model_request=hook) if editor == "hook" else ProcessHistory(edit)
+    agent, run = agent_calling(read, 43, capabilities=[capability]), client.start("agent", "Go")
+    make_stepper(agent, remember=remember).run()
+
+    assert run.result(0) == agent.run_sync("Go").output == '{"pages":[{"text":"Forgotten"}]}'
+    assert run.messages()[2].parts[0].content == {"pages": [{"text": "Forgotten"}]}
 
 
 def new_message(number):
@@ -200,7 +179,7 @@ def test_a_change_by_instructions_to_a_message_from_long_ago_outlasts_a_wait(cli
     assert run.result(0) == "Forgotten"
 
 
-def test_a_tool_sees_the_context_variables_of_its_own_turn(client, make_stepper, opened):
+def test_a_tool_sees_the_context_variables_of_its_own_turn(client, make_stepper):
     variable, seen = ContextVar("task"), []
 
     async def look() -> str:
@@ -213,10 +192,10 @@ def test_a_tool_sees_the_context_variables_of_its_own_turn(client, make_stepper,
         variable.set(number)
         stepper.step()
 
-    assert (seen, len(opened)) == ([1, 2, 2], 2)
+    assert seen == [1, 2, 2]
 
 
-def test_a_task_that_a_tool_left_behind_cannot_reach_a_later_turn(client, make_stepper, opened, probe):
+def test_a_task_that_a_tool_left_behind_cannot_reach_a_later_turn(client, make_stepper, probe):
     async def enqueue_later(ctx):
         await probe.await_gate("second turn")
         with suppress(UserError):
@@ -237,7 +216,7 @@ def test_a_task_that_a_tool_left_behind_cannot_reach_a_later_turn(client, make_s
     assert (run.result(0), "From the past" in repr(run.messages())) == ("ok", False)
 
 
-def test_a_retry_forgives_as_much_whether_or_not_the_run_stays_open(client, make_stepper):
+def test_a_retry_forgives_as_much_whether_or_not_the_run_is_cached(client, make_stepper):
     def requests(remember):
         agent, made = (
             Agent(

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai import (
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    ModelSettings,
+    RunContext,
+    UsageLimits,
+)
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
-from turnkeeper.encoding import digest, dumps, plain
+from turnkeeper.encoding import digest, dumps, plain, typed
+from turnkeeper.starts import Prompt, StartOptions, agent_run
+from turnkeeper_workers.kinds.config import AgentConfig
+from turnkeeper_workers.kinds.deps import open_deps
+from turnkeeper_workers.steps.recording import Recording, without_ids
 
-_RUN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 _VARYING = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id", "enqueue_id", "history_digest"}
-
-
-def without_ids(data: Any) -> Any:
-    return json.loads(_RUN_ID.sub("RUN_ID", dumps(data)))
 
 
 def comparable(messages: list[ModelMessage]) -> list[Any]:
@@ -39,12 +45,11 @@ def comparable(messages: list[ModelMessage]) -> list[Any]:
 class Replay(AbstractCapability[Any]):
     """A request is known by its agent, its prompt and its step. The first of each reaches the model."""
 
-    folder: Path
-    trial: str
+    recording: Recording
     ctx: RunContext[Any] | None = None
 
     async def for_run(self, ctx: RunContext[Any]) -> Replay:
-        return Replay(self.folder, self.trial)
+        return Replay(self.recording)
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         self.ctx = ctx
@@ -65,20 +70,16 @@ class _Replaying(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        ctx, folder = self._replay.ctx, self._replay.folder
+        ctx, recording = self._replay.ctx, self._replay.recording
         assert ctx and ctx.agent
         key = f"{ctx.run_step:06} {digest(ascii((ctx.agent.name, ctx.prompt, self.model_id)))}"
         tools = [tool.name for tool in model_request_parameters.function_tools]
-        shown = {
-            "agent": ctx.agent.name,
-            "turn": ctx.run_step,
-            "request": {"messages": comparable(messages), "tools": tools},
-        }
-        _write(folder / self._replay.trial / key, dumps(shown).encode())
-        if not (recording := folder / "responses" / key).exists():
+        sent = {"messages": comparable(messages), "tools": tools}
+        recording.note(key, f'In request {ctx.run_step} of "{ctx.agent.name}"', sent)
+        if recording.response(key) is None:
             response = await super().request(messages, model_settings, model_request_parameters)
-            _write(recording, ModelMessagesTypeAdapter.dump_json([response]))
-        [replayed] = ModelMessagesTypeAdapter.validate_json(recording.read_bytes())
+            recording.keep_response(key, plain([response], "The response", ModelMessagesTypeAdapter))
+        [replayed] = ModelMessagesTypeAdapter.validate_json(dumps(recording.response(key)))
         assert isinstance(replayed, ModelResponse)
         return replayed
 
@@ -94,11 +95,24 @@ class _Replaying(WrapperModel):
         yield CompletedStreamedResponse(response, model_request_parameters=model_request_parameters, replay_events=True)
 
 
-def requests_of(folder: Path, trial: str) -> dict[str, Any]:
-    """What each request of a trial showed the model, in the order of their steps."""
-    return {path.name: json.loads(path.read_bytes()) for path in sorted((folder / trial).glob("*"))}
+async def plain_run(
+    config: AgentConfig, prompt: Prompt, options: StartOptions, supplied: Callable[[str], Any], recording: Recording
+) -> dict[str, Any]:
+    """`agent.run()`, with every call approved."""
+    given = json.loads(agent_run("plain", prompt, **options).records["input"])
 
+    def decide(ctx: RunContext[Any], deferred: DeferredToolRequests) -> DeferredToolResults:
+        results = {call.tool_call_id: supplied(call.tool_name) for call in deferred.calls}
+        return deferred.build_results(approve_all=True, calls=results)
 
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data)
+    async with AsyncExitStack() as stack:
+        result = await config.agent.run(
+            prompt,
+            deps=await open_deps(config.deps, config.agent.deps_type, given.get("deps"), stack),
+            message_history=options.get("message_history"),
+            model=options.get("model"),
+            model_settings=options.get("model_settings"),
+            usage_limits=typed(UsageLimits, given.get("usage_limits", {"request_limit": 250})),
+            capabilities=[Replay(recording), HandleDeferredToolCalls(decide)],
+        )
+    return {"output": plain(result.output, "The output"), "messages": comparable(result.all_messages())}

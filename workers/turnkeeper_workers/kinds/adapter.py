@@ -1,0 +1,104 @@
+"""What a framework's adapter provides. Everything else, it gets from steps."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from turnkeeper import Run
+from turnkeeper.kinds import Kind
+from turnkeeper.starts import Prompt, StartOptions
+from turnkeeper_workers.engine.outcomes import Block
+from turnkeeper_workers.steps.event_loops import Loops
+from turnkeeper_workers.steps.recording import Recording
+from turnkeeper_workers.steps.turn import AdapterTurn, Steps
+
+if TYPE_CHECKING:
+    from turnkeeper_workers.kinds.config import AgentConfig
+
+
+class Unreadable(Exception):
+    """This worker cannot go on from the run's checkpoint. The run blocks, and the checkpoint stays as it is."""
+
+    def block(self, run_id: str) -> Block:
+        return Block(
+            f"A worker cannot read the run's checkpoint: {self}. Nothing was changed. "
+            f"Give the run a worker with the code that wrote it, or with newer code, then: turnkeeper resume {run_id}"
+        )
+
+
+@contextmanager
+def reading_a_checkpoint() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Unreadable(f"a part of it is missing or has another form ({type(error).__name__})") from error
+
+
+@dataclass
+class Cached:
+    """What a worker keeps of a run between its turns. It only saves reading and parsing."""
+
+    input: str
+    history: Any = None
+    """The adapter's own, with a `size` in bytes."""
+
+
+class Adapter(ABC):
+    """A process has one for each framework that it runs."""
+
+    kind: ClassVar[Kind]
+    format: ClassVar[str]
+    """Names the adapter's checkpoints, with their version."""
+    takes: ClassVar[frozenset[str]]
+    """What a start may give to such a run."""
+
+    def __init__(self, loops: Loops, *, is_traced: bool) -> None:
+        self.loops, self.is_traced = loops, is_traced
+
+    @staticmethod
+    @abstractmethod
+    def name_of(agent: Any) -> str | None: ...
+
+    @staticmethod
+    @abstractmethod
+    def output_of(agent: Any, output: Any) -> Any:
+        """A run's output, as the agent's own type."""
+
+    @abstractmethod
+    def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> AdapterTurn:
+        """Load the checkpoint, on the turn's own thread."""
+
+    @staticmethod
+    def model_of(agent: Any) -> str | None:
+        """For the limits on a model or a provider."""
+        return None
+
+    def upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        """A checkpoint of an earlier format, in today's. Any other is returned as it is."""
+        return checkpoint
+
+    def may_have_steps(self, checkpoint: dict[str, Any]) -> bool:
+        """False saves a read of the journal."""
+        return True
+
+    def needs_home_loop(self, agent: Any) -> bool:
+        return False
+
+    async def close(self) -> None:  # noqa: B027 (most have nothing to close)
+        """On the home loop."""
+
+    @staticmethod
+    async def plain_run(
+        config: AgentConfig, prompt: Prompt, options: StartOptions, supplied: Any, recording: Recording
+    ) -> dict[str, Any] | None:
+        """For the crash test: what `report` would say of a run without Turnkeeper, if there can be one."""
+        return None
+
+    @staticmethod
+    def report(run: Run) -> dict[str, Any]:
+        """For the crash test: what has to be the same in every trial."""
+        return {"output": run.output}

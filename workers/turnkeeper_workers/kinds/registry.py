@@ -1,0 +1,28 @@
+"""The frameworks whose objects can be registered, and the adapter of each."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+
+from turnkeeper.errors import InvalidInput
+from turnkeeper_workers.kinds.adapter import Adapter
+
+_ADAPTERS = {
+    "turnkeeper_workers.kinds.workflow.definition:Workflow": "workflow.adapter:WorkflowAdapter",
+    "pydantic_ai.agent:AbstractAgent": "pydantic_ai.adapter:PydanticAIAdapter",
+}
+
+
+def find(agent: object) -> type[Adapter] | None:
+    """It imports no framework: whoever has made an object of one has done that."""
+    for shape, adapter in _ADAPTERS.items():
+        if shape.partition(":")[0] in sys.modules and isinstance(agent, pkgutil.resolve_name(shape)):
+            return pkgutil.resolve_name(f"{__package__}.{adapter}")  # type: ignore[no-any-return]
+    return None
+
+
+def adapter_of(agent: object) -> type[Adapter]:
+    if (adapter := find(agent)) is None:
+        raise InvalidInput(f"Expected a Pydantic AI Agent or a @workflow, and got a {type(agent).__name__}.")
+    return adapter

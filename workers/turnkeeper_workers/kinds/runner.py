@@ -1,0 +1,108 @@
+"""Takes the turns of the agents and workflows that a worker has registered."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from cachetools import TTLCache
+
+from turnkeeper import kinds
+from turnkeeper.errors import InvalidInput
+from turnkeeper.settings import Settings
+from turnkeeper_workers.engine.outcomes import NextTurn, Outcome
+from turnkeeper_workers.engine.turn import Changes, Turn, actions
+from turnkeeper_workers.kinds import registry
+from turnkeeper_workers.kinds.adapter import Adapter, Cached, Unreadable, reading_a_checkpoint
+from turnkeeper_workers.kinds.config import AgentConfig, name_among
+from turnkeeper_workers.steps.bridge import Bridge
+from turnkeeper_workers.steps.event_loops import Loops
+from turnkeeper_workers.steps.recording import Recording
+from turnkeeper_workers.steps.turn import Steps
+
+_CACHE_BYTES = 16 * 2**20
+"""Of JSON. Parsed, it takes a few times as much."""
+_CACHE_SECONDS = 60
+"""A run that has not come back by then has gone to another worker."""
+
+
+class UserCode:
+    def __init__(
+        self,
+        configs: Mapping[str, AgentConfig],
+        settings: Settings,
+        *,
+        remember: bool = True,
+        is_traced: bool = False,
+        recording: Recording | None = None,
+    ) -> None:
+        self.loops = Loops()
+        self._configs, self._settings, self._recording = configs, settings, recording
+        self._adapters = {each.adapter: each.adapter(self.loops, is_traced=is_traced) for each in configs.values()}
+        self._cache: TTLCache[str, Cached] = TTLCache(_CACHE_BYTES * remember, _CACHE_SECONDS, getsizeof=_size)
+        self._lock = threading.Lock()
+
+    def step(self, turn: Turn) -> Outcome:
+        """A turn takes its run out of the cache, so no two share an entry, and one that ends badly leaves none."""
+        config = self._configs[turn.run.name]
+        adapter = self._adapters[config.adapter]
+        with self._lock:
+            cached = self._cache.pop(turn.run.id, None)
+        cached = cached or Cached(turn.read(["input"])["input"])
+        given = json.loads(cached.input)
+        if not turn.run.checkpoint:
+            _admit(turn, adapter, given)
+        loop = self.loops.pick()
+        if loop is not self.loops.home and adapter.needs_home_loop(config.agent):
+            loop = self.loops.home
+        try:
+            with reading_a_checkpoint():
+                checkpoint, limits = _checkpoint(turn, adapter), config.limits_for(given, self._settings)
+                is_resumed = adapter.may_have_steps(checkpoint)
+                steps = Steps(turn, Bridge(loop, turn), given, checkpoint, limits, self, self._recording, is_resumed)
+                adapter_turn = adapter.begin(config, steps, cached)
+        except Unreadable as cause:
+            return cause.block(turn.run.id)
+        outcome = steps.run(adapter_turn)
+        if isinstance(outcome, NextTurn):
+            with self._lock, suppress(ValueError):  # It is larger than the whole cache.
+                self._cache[turn.run.id] = cached
+        return outcome
+
+    def name_of(self, agent: object) -> str:
+        return name_among(self._configs, agent)
+
+    def output_of(self, agent: object, output: Any) -> Any:
+        return registry.adapter_of(agent).output_of(agent, output)
+
+    def close(self) -> None:
+        for adapter in self._adapters.values():
+            with suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(adapter.close(), self.loops.home.loop).result(5)
+        self.loops.close()
+
+
+def _admit(turn: Turn, adapter: Adapter, given: Mapping[str, Any]) -> None:
+    """Whoever starts a run by name cannot know what the name stands for."""
+    if kinds.of(turn.run) is not adapter.kind:
+        turn.save(Changes(actions=[actions.be_of_kind(adapter.kind.name)]))
+    if others := given.keys() - adapter.takes:
+        option = {"history": "message_history"}.get(min(others), min(others))
+        raise InvalidInput(f'The {adapter.kind.name} "{turn.run.name}" takes no {option}. Start it again without that.')
+
+
+def _checkpoint(turn: Turn, adapter: Adapter) -> dict[str, Any]:
+    if not turn.run.checkpoint:
+        return {}
+    checkpoint = adapter.upgrade(turn.run.checkpoint)
+    if (found := checkpoint.get("format")) != adapter.format:
+        raise Unreadable(f'its format is {found!r:.80}, and this worker reads {adapter.format!r} for "{turn.run.name}"')
+    return checkpoint
+
+
+def _size(cached: Cached) -> int:
+    return len(cached.input) + (cached.history.size if cached.history else 0)

@@ -1,0 +1,1 @@
+"""Workflows: any async function, with steps."""

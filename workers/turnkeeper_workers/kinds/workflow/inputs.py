@@ -1,0 +1,48 @@
+"""The input of each of a workflow's later turns. It is stored as what is new in it, so a loop's cost stays flat."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from turnkeeper import transcript
+from turnkeeper.encoding import digest, dumps
+from turnkeeper_workers.kinds.workflow import deltas
+
+_ROW_BYTES = 100
+"""What reading one more record costs, besides its text."""
+
+
+class TurnInput:
+    """A checkpoint names a chain of records: one whole value, and a delta for each turn since."""
+
+    def __init__(self) -> None:
+        self.text = "null"
+        self._chain: dict[str, Any] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.text)
+
+    def load(self, chain: dict[str, Any] | None, read: transcript.Read) -> None:
+        if chain and chain != self._chain:
+            names = [*map(transcript.input_name, range(chain["first"], chain["last"] + 1))]
+            records, value = read(names), None
+            for name in names:
+                value = deltas.apply(value, json.loads(records[name]))
+            self.text = dumps(value)
+            if digest(self.text) != chain["digest"]:
+                raise ValueError("The records do not add up to the input that was stored.")
+        self._chain = chain
+
+    def store(self, value: Any, turn: int, records: dict[str, str]) -> dict[str, Any]:
+        """The chain begins anew once it has outgrown its value, which keeps both the writes and the reads in bounds."""
+        text, chain = dumps(value), self._chain
+        whole = dumps(["is", value])
+        record = dumps(deltas.between(json.loads(self.text), json.loads(text))) if chain else whole
+        if not chain or len(record) >= len(whole) or chain["bytes"] + len(record) > 4 * len(whole):
+            record, chain = whole, {"first": turn, "bytes": 0}
+        records[transcript.input_name(turn)] = record
+        self.text = text
+        self._chain = chain | {"last": turn, "bytes": chain["bytes"] + len(record) + _ROW_BYTES, "digest": digest(text)}
+        return self._chain

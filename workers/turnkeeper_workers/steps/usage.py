@@ -1,0 +1,57 @@
+"""A run's own usage: what its framework counts, and what its steps report."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from turnkeeper.errors import InvalidInput
+
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_REPORTED = "reported "
+"""Before the name of a total, for the steps' share of it. The framework's share is replaced, and theirs only grows."""
+
+
+class Meter:
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        self._stored = stored
+        self._reported = Counter({name: stored[key] for key in stored if (name := key.removeprefix(_REPORTED)) != key})
+        self.of_framework = Counter({name: stored[name] for name in stored if not name.startswith(_REPORTED)})
+        self.of_framework -= self._reported
+        self._lock = threading.Lock()
+
+    def report(self, tokens: Mapping[str, int | None], usd: float | None, model: str | None) -> None:
+        for name, amount in {**tokens, "usd": usd}.items():
+            shape = int if name in TOKENS else int | float
+            if amount is not None and not (isinstance(amount, shape) and 0 <= amount < math.inf):
+                raise InvalidInput(
+                    f"{name} must be a {'whole ' * (shape is int)}number of at least 0, not {amount!r:.80}."
+                )
+        used: dict[str, Any] = {name: amount for name, amount in tokens.items() if amount is not None}
+        usd = price(used, model) if usd is None and used else usd
+        unknown = {"unmeasured_requests": int(not used), "unpriced_requests": int(usd is None)}
+        with self._lock:
+            self._reported += Counter(used | unknown | {"requests": 1, "usd": usd or 0})
+
+    def take(self) -> dict[str, Any] | None:
+        """The totals to store, if they have changed."""
+        with self._lock:
+            shares = {_REPORTED + name: amount for name, amount in self._reported.items()}
+            totals = dict(self.of_framework + self._reported) | shares
+        is_new, self._stored = totals != self._stored, totals
+        return totals if is_new else None
+
+
+def price(usage: Mapping[str, float], model: str | None) -> float | None:
+    """In dollars. The model's name may begin with its provider's."""
+    import genai_prices
+
+    tokens = genai_prices.Usage(**{name: int(usage.get(name, 0)) for name in TOKENS})
+    for name in (last := model.rpartition("/")[2], last.partition(":")[2]) if model else ():
+        with suppress(LookupError, ValueError):
+            return float(genai_prices.calc_price(tokens, name).total_price) if name else None
+    return None
