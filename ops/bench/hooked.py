@@ -1,4 +1,4 @@
-"""The benchmark's agent with a hook on its run, so that a worker has to open the run again in every turn."""
+"""The benchmark's agent with a hook on its run."""
 
 from pydantic_ai.capabilities import Hooks
 

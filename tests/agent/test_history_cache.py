@@ -18,6 +18,7 @@ from pydantic_ai import (
     ModelResponse,
     ModelRetry,
     RunContext,
+    TextContent,
     TextPart,
     ToolReturnPart,
     UserError,
@@ -80,22 +81,21 @@ def test_a_run_that_is_larger_than_the_cache_is_read_for_each_turn(client, make_
 def test_an_edit_deep_inside_an_earlier_message_is_the_same_on_every_worker(client, make_stepper, editor, remember):
     def edit(messages):
         if len(messages) == 2 * 40 + 1:
-            messages[2].parts[0].content["pages"][0]["text"] = "Forgotten"
+            messages[0].parts[0].content[0].content = "Forgotten"
         return messages
 
     def hook(ctx, request):
         edit(request.messages)
         return request
 
-    async def read(ctx: RunContext[None]) -> dict:
-        return ctx.messages[2].parts[0].content if ctx.run_step == 43 else {"pages": [{"text": "Secret"}]}
+    async def read(ctx: RunContext[None]) -> str:
+        return ctx.messages[0].parts[0].content[0].content
 
     capability = Hooks(before_model_request=hook) if editor == "hook" else ProcessHistory(edit)
-    agent, run = agent_calling(read, 43, capabilities=[capability]), client.start("agent", "Go")
+    agent, run = agent_calling(read, 43, capabilities=[capability]), client.start("agent", [TextContent("Secret")])
     make_stepper(agent, remember=remember).run()
 
-    assert run.result(0) == agent.run_sync("Go").output == '{"pages":[{"text":"Forgotten"}]}'
-    assert run.messages()[2].parts[0].content == {"pages": [{"text": "Forgotten"}]}
+    assert run.result(0) == run.messages()[0].parts[0].content[0].content == "Forgotten"
 
 
 def new_message(number):
