@@ -10,8 +10,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable
+from functools import reduce
 from typing import Any
 
+from turnkeeper import deltas
 from turnkeeper.encoding import digest, dumps
 
 Read = Callable[[Collection[str]], dict[str, str]]
@@ -31,8 +33,14 @@ def turn_name(turn: int) -> str:
 
 
 def input_name(turn: int) -> str:
-    """The record that keeps what a workflow's turn has passed on to the next."""
+    """The record that keeps what a turn has passed on to the next."""
     return f"input/{turn}"
+
+
+def read_carried(chain: dict[str, Any], read: Read) -> Any:
+    names = [*map(input_name, range(chain["first"], chain["last"] + 1))]
+    records = read(names)
+    return reduce(deltas.apply, (json.loads(records[name]) for name in names), None)
 
 
 def for_a_fork(checkpoint: dict[str, Any]) -> dict[str, Any]:
@@ -81,5 +89,7 @@ def read_all(checkpoint: dict[str, Any], read: Read) -> list[Message]:
     names = [record_name(number) for number in from_ranges(checkpoint.get("history", []))]
     records = read(names)
     messages = [json.loads(records[name]) for name in names]
+    for message in messages:
+        message.pop("mark", None)  # How a worker recognises a message of another framework's.
     messages += [checkpoint[field] for field in ("request", "interrupted") if field in checkpoint]
     return unpack(messages, read)

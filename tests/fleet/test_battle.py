@@ -1,4 +1,4 @@
-"""An 11-turn audit whose worker is replaced three times: as a Pydantic AI agent, and as a hand-written loop."""
+"""An 11-turn audit whose worker is replaced three times: as each framework's agent, and as a hand-written loop."""
 
 import itertools
 import random
@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import loop
+from support import frameworks, scripted_server
 from support.fleet import LEASE
 from support.provider import serving
 from support.scripted import call, script
@@ -31,25 +31,26 @@ def audit():
     return script(*turns)
 
 
-@pytest.fixture(params=["agent", "loop"])
+@pytest.fixture(params=[*frameworks.NAMES, "loop"])
 def auditor(request, fleet):
-    """Starts workers and the run. Each of its requests has `tokens` going in."""
-    if request.param == "agent":
-        yield SimpleNamespace(worker=fleet.start_worker, run=fleet.client.start("scripted", audit()), tokens=100)
-        return
-    with serving(loop.respond) as url:
-        run = fleet.client.start("loop", input=[{"role": "user", "content": audit()}])
-        worker = partial(fleet.start_worker, source="support.loop:loop", OPENAI_BASE_URL=url)
-        yield SimpleNamespace(worker=worker, run=run, tokens=10)
+    """The run, what starts a worker for it, and what finds the answer in its output."""
+    with serving(scripted_server.respond) as url:
+        if request.param == "loop":
+            run = fleet.client.start("loop", input=[{"role": "user", "content": audit()}])
+            source, answer = "support.loop:loop", str
+        else:
+            run = fleet.client.start("agent", audit())
+            source, answer = "support.framework_agent", frameworks.load(request.param).answer
+        worker = partial(fleet.start_worker, source=source, OPENAI_BASE_URL=url, FRAMEWORK=request.param)
+        yield SimpleNamespace(worker=worker, run=run, answer=answer)
 
 
 def assert_whole(auditor, probe):
-    run = auditor.run
+    run, told = auditor.run, [f"{number} ok" for number in range(1, 17)]
+    assert auditor.answer(run.result(timeout=60)) == "done"
     assert probe.requests == {str(number): 1 for number in range(1, 12)}
-    assert (run.turns, run.usage.requests, run.usage.input_tokens) == (11, 11, 11 * auditor.tokens)
-    told = results(run) if run.kind == "agent" else probe.notes("request")[-1]["results"]
-    assert told == [f"{number} ok" for number in range(1, 17)]
-    assert run.usage.tool_calls == 16 * (run.kind == "agent")
+    assert (run.usage.requests, run.usage.input_tokens, probe.notes("request")[-1]["results"]) == (11, 110, told)
+    assert (run.usage.tool_calls, results(run)) == ((16, told) if run.kind == "agent" else (0, []))
 
 
 def wait_for_call(probe, number):
@@ -67,13 +68,12 @@ def test_sigterm_suspends_and_nothing_repeats(auditor, probe):
         assert probe.count("finish") == probe.starts
         assert run.refresh().status == "queued"
         assert event_types(run).count("run.suspended") == stops
-        assert (run.turns, run.usage.input_tokens) == (TURN_OF[number], TURN_OF[number] * auditor.tokens)
-        assert len(run.messages()) == 2 * run.turns + 1 if run.kind == "agent" else run.messages() == []
+        assert (run.usage.requests, run.usage.input_tokens) == (TURN_OF[number], 10 * TURN_OF[number])
+        assert len(results(run)) == len(probe.starts) * (run.kind == "agent")
         worker = auditor.worker()
 
-    assert run.result(timeout=60) == "done"
-    assert probe.starts == {str(number): 1 for number in range(1, 17)}
     assert_whole(auditor, probe)
+    assert probe.starts == {str(number): 1 for number in range(1, 17)}
 
 
 def test_kill_9_repeats_only_the_calls_in_flight(auditor, probe):
@@ -86,10 +86,9 @@ def test_kill_9_repeats_only_the_calls_in_flight(auditor, probe):
         probe.open(f"turn-{TURN_OF[number]}")
         worker = auditor.worker()
 
-    assert run.result(timeout=60) == "done"
+    assert_whole(auditor, probe)
     assert in_flight == {"2", "3", "4", "6", "7", "8", "10", "11"}
     assert probe.starts == {str(number): 1 + (str(number) in in_flight) for number in range(1, 17)}
-    assert_whole(auditor, probe)
     assert event_types(run).count("run.recovered") == 3
     assert len({(note["label"], note["key"]) for note in probe.notes("start")}) == 16
     assert len({note["key"] for note in probe.notes("start")}) == 16

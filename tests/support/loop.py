@@ -7,23 +7,9 @@ import json
 from openai import AsyncOpenAI
 
 from support import scripted
-from support.probe import Probe
-from support.provider import completion
 from turnkeeper_workers import Continue, current_call, step, workflow
 
 TOOLS = {"work": scripted.work, "work_in_thread": scripted.work_in_thread}
-
-
-def respond(body):
-    """The scripted model, for `support.provider`."""
-    turns = json.loads(body["messages"][0]["content"])["turns"]
-    number = 1 + sum(message["role"] == "assistant" for message in body["messages"])
-    Probe().note("request", str(number), results=[it["content"] for it in body["messages"] if it["role"] == "tool"])
-    if number > len(turns):
-        return completion({"role": "assistant", "content": "done"})
-    functions = [{"name": each["tool"], "arguments": json.dumps(each["arguments"])} for each in turns[number - 1]]
-    calls = [{"id": f"call_{place}", "type": "function", "function": it} for place, it in enumerate(functions)]
-    return completion({"role": "assistant", "tool_calls": calls})
 
 
 @functools.cache

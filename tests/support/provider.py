@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def completion(message):
+def completion(message, model="scripted"):
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if message.get("tool_calls") else "stop"}
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
     return (
@@ -16,24 +16,45 @@ def completion(message):
             "id": "c",
             "object": "chat.completion",
             "created": 1,
-            "model": "scripted",
+            "model": model,
             "choices": [choice],
             "usage": usage,
         },
     )
 
 
+def chunks_of(reply):
+    """A completion as the events of a stream. Its text comes in two pieces."""
+    [choice], head = reply["choices"], {**reply, "object": "chat.completion.chunk", "usage": None}
+    text, calls = choice["message"].get("content") or "", choice["message"].get("tool_calls") or []
+    deltas = [{"role": "assistant"}, *({"content": piece} for piece in (text[:2], text[2:]) if piece)]
+    deltas += [{"tool_calls": [call | {"index": place}]} for place, call in enumerate(calls)]
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": choice["finish_reason"]}]
+    return [
+        *(head | {"choices": [each | {"index": 0}]} for each in choices),
+        head | {"choices": [], "usage": reply["usage"]},
+    ]
+
+
+def event_stream(chunks, end=b"data: [DONE]\n\n"):
+    data = b"".join(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks)
+    return 200, {"content-type": "text/event-stream"}, data + end
+
+
 @contextlib.contextmanager
 def serving(respond):
-    """`respond` takes a request's body and returns a status, headers and a body. Gives the base URL."""
+    """`respond` takes a request's body and returns a status, headers, and JSON or bytes. Gives the base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
         def do_POST(self):
-            status, headers, body = respond(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            data = json.dumps(body).encode()
+            asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            status, headers, body = respond(asked)
+            if asked.get("stream") and isinstance(body, dict) and "choices" in body:
+                status, headers, body = event_stream(chunks_of(body))
+            data = body if isinstance(body, bytes) else json.dumps(body).encode()
             self.send_response(status)
             for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
                 self.send_header(name, str(value))

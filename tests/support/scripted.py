@@ -12,6 +12,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from support.probe import Probe
+from turnkeeper import TurnkeeperError
 from turnkeeper_workers import (
     UNSAFE_TO_REPEAT,
     Child,
@@ -72,7 +73,11 @@ agent = Agent(FunctionModel(respond, stream_function=stream, model_name="scripte
 
 
 def begin(label):
-    Probe().note("start", label, key=current_call().idempotency_key, run_id=current_call().run_id)
+    try:
+        call = {"key": current_call().idempotency_key, "run_id": current_call().run_id}
+    except TurnkeeperError:  # A plain run
+        call = {}
+    Probe().note("start", label, **call)
 
 
 def finish(label):

@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from support.scripted import work
-from turnkeeper import InvalidInput
+from turnkeeper import InvalidInput, deltas
 from turnkeeper.encoding import dumps
 from turnkeeper.store.db.tables import records, runs
 from turnkeeper_workers import AgentConfig, Continue, current_call, run_child, sleep, step, workflow
-from turnkeeper_workers.kinds.workflow import deltas
-from turnkeeper_workers.kinds.workflow.inputs import TurnInput
+from turnkeeper_workers.steps.carried import Carried
 
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
 
@@ -183,9 +182,9 @@ def test_a_delta_gives_the_same_json_back(old, new):
 
 @given(st.lists(VALUES, min_size=1, max_size=8))
 def test_any_worker_loads_the_input_of_any_turn(values):
-    values, stored, writer = [["x" * 2000, value] for value in values], {}, TurnInput()
+    values, stored, writer = [["x" * 2000, value] for value in values], {}, Carried()
     chains = [writer.store(value, turn, stored) for turn, value in enumerate(values, 1)]
     for value, chain in zip(values, chains, strict=True):
-        for reader in (TurnInput(), writer):
+        for reader in (Carried(), writer):
             reader.load(chain, lambda names: {name: stored[name] for name in names})
             assert reader.text == dumps(value)

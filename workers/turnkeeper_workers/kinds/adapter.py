@@ -47,6 +47,14 @@ class Cached:
     """The adapter's own, with a `size` in bytes."""
 
 
+@dataclass(frozen=True)
+class ModelUse:
+    name: str
+    """With its provider's, as in `openai:gpt-5`."""
+    client: Any = None
+    """The provider's own, with a `base_url` and an `api_key`. None if it is made from the environment."""
+
+
 class Adapter(ABC):
     """A process has one for each framework that it runs."""
 
@@ -73,9 +81,9 @@ class Adapter(ABC):
         """Load the checkpoint, on the turn's own thread."""
 
     @staticmethod
-    def model_of(agent: Any) -> str | None:
-        """For the limits on a model or a provider."""
-        return None
+    def models_of(agent: Any) -> list[ModelUse]:
+        """All that it may send requests to, for limits and cooldowns."""
+        return []
 
     def upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         """A checkpoint of an earlier format, in today's. Any other is returned as it is."""

@@ -53,7 +53,8 @@ class AgentConfig:
     @property
     def subjects(self) -> list[str]:
         """What limits can name about this agent's runs, besides its name."""
-        return group_subjects(self.groups) + model_subjects(self.adapter.model_of(self.agent))
+        of_models = {subject for use in self.adapter.models_of(self.agent) for subject in model_subjects(use.name)}
+        return group_subjects(self.groups) + sorted(of_models)
 
     @cached_property
     def adapter(self) -> type[Adapter]:

@@ -24,7 +24,8 @@ class Meter:
         self.of_framework -= self._reported
         self._lock = threading.Lock()
 
-    def report(self, tokens: Mapping[str, int | None], usd: float | None, model: str | None) -> None:
+    def report(self, tokens: Mapping[str, int | None], usd: float | None, model: str | None) -> dict[str, Any]:
+        """Count one request. Returns its tokens and its price."""
         for name, amount in {**tokens, "usd": usd}.items():
             shape = int if name in TOKENS else int | float
             if amount is not None and not (isinstance(amount, shape) and 0 <= amount < math.inf):
@@ -36,6 +37,7 @@ class Meter:
         unknown = {"unmeasured_requests": int(not used), "unpriced_requests": int(usd is None)}
         with self._lock:
             self._reported += Counter(used | unknown | {"requests": 1, "usd": usd or 0})
+        return used | {"usd": usd}
 
     def take(self) -> dict[str, Any] | None:
         """The totals to store, if they have changed."""

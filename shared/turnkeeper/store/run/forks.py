@@ -48,7 +48,7 @@ def fork(
         raise InvalidInput(f"Run {run_id} ended at turn {kept}. Pick one from 0 (its start) to {kept - 1}.")
     if prompt is not None and json.loads(new.records["input"]).get("chat") and _only_a_message(checkpoint, read):
         del checkpoint["request"]  # The prompt takes the place of what was sent after that answer.
-    if kind.has_transcript and "request" not in checkpoint:
+    if not checkpoint.keys() & {"request", "input"}:
         return _created(connection, _after_the_end(new, checkpoint, read, prompt), run_id, kept, turns=0)
     if prompt is not None and not isinstance(prompt, str):
         raise InvalidInput("A prompt in the middle of a run is a message to it, so it must be a string.")
@@ -79,7 +79,7 @@ def _copy(
     new = starts.NewRun(
         kind=original.kind,
         name=original.name,
-        records=read(["input", "history"]),
+        records=read(["input", "history", "earlier"]),
         fingerprint=digest(dumps(identity)),
         key=starts.check_label("key", key),
         tenant=original.tenant,
@@ -103,10 +103,13 @@ def _after_the_end(new: starts.NewRun, checkpoint: Any, read: transcript.Read, p
     if prompt is None:
         raise InvalidInput("The run had its answer at that turn, so going on from there needs a prompt.")
     history, state = transcript.read_all(checkpoint, read), checkpoint.get("state")
-    if any(part["part_kind"] == "tool-call" for part in history[-1]["parts"]):
+    if any(part["part_kind"] == "tool-call" for message in history[-1:] for part in message["parts"]):
         raise InvalidInput("That answer is a tool call, whose result is stored once the chat goes on. Fork it then.")
     state = json.loads(read([state])[state]) if isinstance(state, str) else state
     new = _with_input(new, prompt=starts.prompt_data(prompt), history=len(history), state=state)
+    if "final" in checkpoint:  # A framework's own state, which says more than the transcript.
+        new = _with_input(new, earlier=True)
+        new.records["earlier"] = dumps(transcript.read_carried(checkpoint["final"], read))
     return replace(new, records=new.records | {"history": dumps(history)})
 
 

@@ -10,10 +10,10 @@ from pydantic import PydanticUserError, ValidationError
 
 from turnkeeper import Run, kinds
 from turnkeeper.encoding import typed
-from turnkeeper_workers.kinds.adapter import Adapter, Cached
+from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.pydantic_ai import checkpoints, replay
-from turnkeeper_workers.kinds.pydantic_ai.sessions import AnyAgent, Sessions, opening_toolsets
+from turnkeeper_workers.kinds.pydantic_ai.sessions import AnyAgent, Sessions, leaf_models, opening_toolsets
 from turnkeeper_workers.kinds.pydantic_ai.turn import AgentTurn
 from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.turn import Steps
@@ -38,8 +38,11 @@ class PydanticAIAdapter(Adapter):
         return agent.name
 
     @staticmethod
-    def model_of(agent: AnyAgent) -> str | None:
-        return agent.model if isinstance(agent.model, str | None) else agent.model.model_id
+    def models_of(agent: AnyAgent) -> list[ModelUse]:
+        if isinstance(agent.model, str | None):
+            return [ModelUse(agent.model)] if agent.model else []
+        leaves = [ModelUse(each.model_id, each.provider and each.provider.client) for each in leaf_models(agent.model)]
+        return leaves if leaves[0].name == agent.model.model_id else [ModelUse(agent.model.model_id), *leaves]
 
     @staticmethod
     def output_of(agent: AnyAgent, output: Any) -> Any:

@@ -27,12 +27,11 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_graph import End
 
-from turnkeeper.encoding import checked, plain
-from turnkeeper_workers.engine.outcomes import Interrupted, Wait
+from turnkeeper.encoding import plain
 from turnkeeper_workers.kinds.pydantic_ai import run_state
 from turnkeeper_workers.kinds.pydantic_ai.sessions import Sessions, leaf_models
 from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
-from turnkeeper_workers.steps import context
+from turnkeeper_workers.steps import context, conversation
 from turnkeeper_workers.steps.turn import Steps
 
 
@@ -99,15 +98,8 @@ class Durable(AbstractCapability[Any]):
             await steps.calls.park(block)
         for text in mailbox.take_messages():
             self.tools.run.enqueue(text)
-        if ctx.pending_messages:
-            return result
-        if await mailbox.has_late_message():
-            await steps.calls.park(Interrupted())
-        if steps.given.get("chat") and not mailbox.chat_is_over:
-            reply = checked(result.data.output, "The agent's reply")
-            request = {"id": steps.request_id("chat"), "kind": "message", "timeout": steps.limits.answer_timeout}
-            if not await mailbox.ask(request | {"prompt": reply}):
-                await steps.calls.park(Wait())
+        if not ctx.pending_messages:
+            await conversation.wait_for_more(steps, result.data.output)
         return result
 
 

@@ -21,8 +21,7 @@ from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_graph import End
 
-from turnkeeper.encoding import checked, dumps
-from turnkeeper.redaction import excerpt
+from turnkeeper.encoding import checked
 from turnkeeper_workers.engine.outcomes import Complete, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Cached, Unreadable, reading_a_checkpoint
@@ -37,6 +36,7 @@ from turnkeeper_workers.kinds.pydantic_ai.run_state import Node, Run
 from turnkeeper_workers.kinds.pydantic_ai.sessions import Sessions
 from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
 from turnkeeper_workers.kinds.pydantic_ai.workspace import WorkspaceTools
+from turnkeeper_workers.steps import conversation
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.turn import Steps
 from turnkeeper_workers.steps.usage import TOKENS
@@ -203,19 +203,11 @@ class AgentTurn:
     def _note_response(self, response: ModelMessage) -> None:
         if not isinstance(response, ModelResponse):
             return
-        usage, turn, events = response.usage, self._steps.number, self._steps.changes.events
+        usage, steps = response.usage, self._steps
         self._unpriced += usage.cost is None or bool(usage.unmeasured_requests)
-        tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-        used = (dict.fromkeys(tokens) if usage.unmeasured_requests else tokens) | {
-            "usd": usage.cost and float(usage.cost)
-        }
-        text = {"text": excerpt(response.text)} if response.text else {}
-        events.append(("model.responded", {"turn": turn, "model": response.model_name, **used, **text}))
-        for place, call in enumerate(response.tool_calls):
-            args = excerpt(call.args if isinstance(call.args, str) else dumps(call.args or {}))
-            events.append(
-                ("tool.called", {"turn": turn, "call": str(place), "tool": call.tool_name[:200], "args": args})
-            )
+        used = ({} if usage.unmeasured_requests else vars(usage)) | {"usd": usage.cost and float(usage.cost)}
+        calls = [(str(place), call.tool_name, call.args) for place, call in enumerate(response.tool_calls)]
+        steps.changes.add(conversation.responded(steps.number, response.model_name, used, response.text, calls))
 
     def _note_unusable_response(self, answered: bool) -> None:
         """The provider may have billed a response that the run cannot use. A retry must not forget that."""

@@ -16,9 +16,9 @@ from turnkeeper_workers.engine.outcomes import Block, Complete, NextTurn, Outcom
 from turnkeeper_workers.kinds.adapter import Adapter, Cached
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.workflow.definition import Continue, Workflow
-from turnkeeper_workers.kinds.workflow.inputs import TurnInput
 from turnkeeper_workers.steps import provider_errors, type_hints
 from turnkeeper_workers.steps.calls import Call
+from turnkeeper_workers.steps.carried import Carried
 from turnkeeper_workers.steps.journal import Entry
 from turnkeeper_workers.steps.turn import Steps
 
@@ -37,13 +37,13 @@ class WorkflowAdapter(Adapter):
         return typed(agent.output_type, output)
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> WorkflowTurn:
-        cached.history = cached.history or TurnInput()
+        cached.history = cached.history or Carried()
         cached.history.load(steps.checkpoint.get("input"), steps.turn.read)
         return WorkflowTurn(config.agent, steps, cached.history)
 
 
 class WorkflowTurn:
-    def __init__(self, workflow: Workflow[..., Any], steps: Steps, carried: TurnInput) -> None:
+    def __init__(self, workflow: Workflow[..., Any], steps: Steps, carried: Carried) -> None:
         self._workflow, self._steps, self._carried = workflow, steps, carried
         self._next_input: Any = None
         steps.number += 1

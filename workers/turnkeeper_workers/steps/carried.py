@@ -1,20 +1,25 @@
-"""The input of each of a workflow's later turns. It is stored as what is new in it, so a loop's cost stays flat."""
+"""What one turn passes on to the next: a workflow's input, or a framework's own state.
+
+It is stored as what is new in it, so a loop's cost stays flat.
+"""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-from turnkeeper import transcript
+from turnkeeper import deltas, transcript
 from turnkeeper.encoding import digest, dumps
-from turnkeeper_workers.kinds.workflow import deltas
 
 _ROW_BYTES = 100
 """What reading one more record costs, besides its text."""
 
 
-class TurnInput:
-    """A checkpoint names a chain of records: one whole value, and a delta for each turn since."""
+class Carried:
+    """A checkpoint names a chain of records: one whole value, and a delta for each turn since.
+
+    The chain is the checkpoint's `input`, or its `final` once the run has its answer. Forks rely on those names.
+    """
 
     def __init__(self) -> None:
         self.text = "null"
@@ -26,11 +31,7 @@ class TurnInput:
 
     def load(self, chain: dict[str, Any] | None, read: transcript.Read) -> None:
         if chain and chain != self._chain:
-            names = [*map(transcript.input_name, range(chain["first"], chain["last"] + 1))]
-            records, value = read(names), None
-            for name in names:
-                value = deltas.apply(value, json.loads(records[name]))
-            self.text = dumps(value)
+            self.text = dumps(transcript.read_carried(chain, read))
             if digest(self.text) != chain["digest"]:
                 raise ValueError("The records do not add up to the input that was stored.")
         self._chain = chain

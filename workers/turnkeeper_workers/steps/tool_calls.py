@@ -1,0 +1,54 @@
+"""A call that a model has asked for: its events, and what it asks of people. Its `place` names it within the turn."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from turnkeeper_workers.engine.outcomes import Block
+from turnkeeper_workers.engine.turn import Changes
+from turnkeeper_workers.steps import approvals
+from turnkeeper_workers.steps.calls import Call
+from turnkeeper_workers.steps.journal import Entry
+from turnkeeper_workers.steps.turn import Steps
+
+
+class ToolStep(Call):
+    def __init__(self, steps: Steps, name: str, place: str, slot: str, *, seconds: float | None, unsafe: bool) -> None:
+        """`seconds` is the framework's own time limit, which comes first."""
+        super().__init__(steps, name, slot, seconds=max(steps.limits.tool_timeout, (seconds or -1) + 1), unsafe=unsafe)
+        self.place, self.label = place, f"{name}.{place}"
+
+    def report(self, fields: Entry, seconds: float) -> Changes:
+        data = {"turn": self.steps.number, "call": self.place, "tool": self.name, "ending": fields["result"]["ending"]}
+        return Changes(events=[("tool.finished", data | {"seconds": seconds})])
+
+
+def request_id(steps: Steps, kind: str, place: str) -> str:
+    return steps.request_id(f"{kind} {place}")
+
+
+async def ask(
+    steps: Steps, kind: str, place: str, tool: str, args: Any, metadata: Any = None
+) -> approvals.Decision | None:
+    """Ask for an `approval` or an `external` result. None means that the request is open, and the turn has to wait."""
+    asking = approvals.request(
+        request_id(steps, kind, place), tool, args, steps.limits.answer_timeout, metadata=metadata
+    )
+    answer = await steps.mailbox.ask(asking | {"kind": kind})
+    return approvals.Decision(answer) if answer else None
+
+
+def has_begun(steps: Steps, place: str) -> bool:
+    """Whether an approval or a result would be lost if the call were passed over."""
+    journal, mailbox = steps.journal, steps.mailbox
+    if (answer := mailbox.answer(request_id(steps, "approval", place))) and not approvals.Decision(answer).approves:
+        return False
+    was_asked = any(mailbox.was_asked(request_id(steps, kind, place)) for kind in ("approval", "external"))
+    return bool(was_asked or journal.get(place) or journal.steps_of(place))
+
+
+def missing(steps: Steps, tool: str) -> Block:
+    return Block(
+        f'A call of the tool "{tool}" has begun or was put to a person, and the agent no longer has that tool. '
+        f"Give it a tool of that name again, then: turnkeeper resume {steps.turn.run.id}"
+    )
