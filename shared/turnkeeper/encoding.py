@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,9 @@ from turnkeeper.errors import UnstorableValue
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
+BY_ALIAS = {"by_alias": True}
+BY_NAME = {"by_alias": False, "round_trip": True}
+"""For a model that is to be made again. One may be written under other aliases than it is read by."""
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_bytes="base64"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -27,22 +31,24 @@ def dumps(data: Any) -> str:
         return to_json(_without_surrogates(data), inf_nan_mode="null").decode()
 
 
-def plain(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY) -> Any:
+def plain(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, form: Mapping[str, Any] = BY_ALIAS) -> Any:
     """A value as dicts, lists and scalars. `what` names it in the error."""
     try:
         try:
-            return adapter.dump_python(value, mode="json", by_alias=True)
+            return adapter.dump_python(value, mode="json", **form)
         except (UnicodeEncodeError, PydanticSerializationError):  # Pydantic refuses a lone surrogate in a key.
-            return _ANY.dump_python(_without_surrogates(adapter.dump_python(value, by_alias=True)), mode="json")
+            return _ANY.dump_python(_without_surrogates(adapter.dump_python(value, **form)), mode="json")
     except (ValueError, RecursionError) as error:
         raise UnstorableValue(
             f"{what} cannot be stored: {error}. Use JSON values, dataclasses or Pydantic models."
         ) from None
 
 
-def checked(value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, spare: int = 0) -> Any:
+def checked(
+    value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, spare: int = 0, form: Mapping[str, Any] = BY_ALIAS
+) -> Any:
     """Like `plain`, for a value that comes from outside and must be within the limits."""
-    data = plain(value, what, adapter)
+    data = plain(value, what, adapter, form)
     if (size := len(dumps(data).encode())) > MAX_BYTES:
         raise UnstorableValue(
             f"{what} is {size / 2**20:.1f} MiB as JSON, and the limit is {MAX_BYTES // 2**20} MiB. "
@@ -64,7 +70,7 @@ def check_depth(data: Any, what: str, spare: int = 0) -> None:
 
 def typed(shape: Any, data: Any) -> Any:
     """The reverse of `plain`."""
-    return list_adapter(shape).validate_json(dumps([data]))[0]
+    return list_adapter(shape).validate_json(dumps([data]), by_name=True)[0]
 
 
 @cache

@@ -16,7 +16,7 @@ from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationErro
 
 from turnkeeper import budget, kinds, times
 from turnkeeper.budget import Budget
-from turnkeeper.encoding import checked, digest, dumps
+from turnkeeper.encoding import BY_ALIAS, BY_NAME, checked, digest, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         raise InvalidInput("A start takes a prompt or an `input`, and this one has both. Put the text in the input.")
     given = {
         "prompt": prompt_data(prompt),
-        "input": without_secrets(options.get("input"), "input"),
+        "input": without_secrets(options.get("input"), "input", BY_NAME),
         "deps": without_secrets(options.get("deps"), "deps"),
         "model": _model(options.get("model")),
         "model_settings": checked(
@@ -194,7 +194,7 @@ def prompt_data(prompt: Prompt) -> Any:
     return _message_data([request], "The prompt")[0]["parts"][0]["content"]
 
 
-def without_secrets(given: Any, what: str) -> Any:
+def without_secrets(given: Any, what: str, form: Mapping[str, Any] = BY_ALIAS) -> Any:
     """Like `checked`. It refuses a secret, which JSON would turn into stars."""
 
     def settled(value: Any) -> Any:
@@ -208,10 +208,10 @@ def without_secrets(given: Any, what: str) -> Any:
             return sorted(map(settled, value), key=repr)
         return [settled(item) for item in value] if isinstance(value, list | tuple) else value
 
-    data = checked(given, what)
+    data = checked(given, what, form=form)
     if not isinstance(data, dict | list) and not isinstance(given, SecretStr | SecretBytes | Secret):
         return data
-    fields = TypeAdapter(Any).dump_python(given, by_alias=True)
+    fields = TypeAdapter(Any).dump_python(given, **form)
     # A model's own JSON serialisers win over this second look.
     return again if _same_but_for_order(again := checked(settled(fields), what), data) else data
 

@@ -172,3 +172,24 @@ def test_an_approval_counts_only_for_what_the_person_saw(play, wrap):
     run.deny()
 
     assert play(asking(500), run=run).output == "False for 500"
+
+
+@pytest.mark.parametrize("is_one_line", [False, True])
+def test_after_its_approval_a_tool_gets_a_new_child_only_from_another_line(play, writer, is_one_line):
+    numbers = itertools.count(1)
+
+    async def plan_then_do(ctx: RunContext[None]) -> str:
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired({"plan": (await run_child(writer, "the plan")).output})
+        return (await run_child(writer, "the work")).output
+
+    async def draft(ctx: RunContext[None]) -> str:
+        text = (await run_child(writer, f"draft {next(numbers)}")).output
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired({"text": text})
+        return text
+
+    agent = agent_calling(draft if is_one_line else plan_then_do)
+    (run := play(agent, writer)).approve()
+
+    assert play(agent, writer, run=run).output == ("writer 1 on draft 1" if is_one_line else "writer 2 on the work")

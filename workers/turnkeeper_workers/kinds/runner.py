@@ -59,9 +59,10 @@ class UserCode:
         loop = self.loops.pick()
         if loop is not self.loops.home and adapter.needs_home_loop(config.agent):
             loop = self.loops.home
+        limits = config.limits_for(given, self._settings)
         try:
             with reading_a_checkpoint():
-                checkpoint, limits = _checkpoint(turn, adapter), config.limits_for(given, self._settings)
+                checkpoint = _checkpoint(turn, adapter)
                 is_resumed = adapter.may_have_steps(checkpoint)
                 steps = Steps(turn, Bridge(loop, turn), given, checkpoint, limits, self, self._recording, is_resumed)
                 adapter_turn = adapter.begin(config, steps, cached)

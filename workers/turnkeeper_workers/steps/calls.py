@@ -18,6 +18,7 @@ from turnkeeper_workers.engine.turn import Changes, Stop
 from turnkeeper_workers.steps import context
 from turnkeeper_workers.steps.event_loops import Label
 from turnkeeper_workers.steps.journal import Entry, change_state, state_changes
+from turnkeeper_workers.steps.parking import most_urgent
 from turnkeeper_workers.steps.scope import StepScope
 from turnkeeper_workers.steps.task_tree import Branch
 from turnkeeper_workers.steps.thread_pool import started_here
@@ -114,10 +115,12 @@ class Call(ABC):
             resting = await self._watch(task)
         except asyncio.CancelledError:
             if not (self.unsafe or self._is_storing or self.has_busy_threads):
+                self.scope.is_closed |= self.caller is None or self.caller.scope.is_closed
                 task.cancel()
             raise
         if task.done() and (finished := task.result()) is not None:
             return finished
+        self.scope.is_closed = True
         task.cancel()
         if ending := resting or (await self._in_doubt() if self.unsafe else None):
             return ending
@@ -153,7 +156,8 @@ class Call(ABC):
                 return outcome
             else:
                 await asyncio.wait([task], timeout=0.05 if scope.active else 0.005)
-        return None
+        # Its other tasks may be polling the one that waits.
+        return most_urgent(scope.parked) if scope.parked and not task.done() else None
 
     async def _execute(self) -> Entry | None:
         """None means that an unsafe call is in doubt."""
@@ -172,7 +176,7 @@ class Call(ABC):
             raise RuntimeError(f"The {self} called sys.exit({exit.code!r})") from exit
         except Exception as error:
             self._is_storing = True
-            await self.steps.mailbox.save(self.scope.forget_failures(error))
+            await self.steps.mailbox.save(self.scope.end_with(error))
             raise
         if self._is_given_up:
             return None

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from turnkeeper import starts, times
-from turnkeeper.encoding import typed
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError
 from turnkeeper_workers.engine.turn import Changes, actions
 from turnkeeper_workers.steps.mailbox import Answer
 from turnkeeper_workers.steps.scope import StepScope, scope_for
+from turnkeeper_workers.steps.task_tree import here
+from turnkeeper_workers.steps.values import restored
 
 _CAUSES = {"timeout": ("ChildTimeout", "It had not ended in time."), "cancelled": ("Cancelled", "It was cancelled.")}
 
@@ -48,7 +49,7 @@ class Child:
         scope, seconds = scope_for("result"), times.optional_seconds(timeout, "timeout")
         child_id = starts.parse_id(self.id)
         slot, new = await scope.match(f"result {child_id}", step)
-        return typed(output_type, await _output(scope, slot, child_id, seconds, new))
+        return restored(output_type, await _output(scope, slot, child_id, seconds, new))
 
 
 async def run_child(
@@ -66,7 +67,7 @@ async def run_child(
     slot, child_id, start = await _start_once(scope, _new_run(scope, agent, prompt, options), step, detached=False)
     output = await _output(scope, slot, child_id, seconds, start)
     if output_type is not None:
-        return ChildResult(child_id, typed(output_type, output))
+        return ChildResult(child_id, restored(output_type, output))
     return ChildResult(child_id, output if isinstance(agent, str) else scope.steps.registry.output_of(agent, output))
 
 
@@ -121,5 +122,5 @@ async def _output(scope: StepScope, slot: str, child_id: str, seconds: float | N
         return answer["output"]
     error = answer.get("error") or dict(zip(("type", "message"), _CAUSES[answer["decision"]], strict=True))
     failure = scope.steps.child_failed(child_id, RunError(**error))
-    scope.note_failure(failure, lambda: journal.extend(slot, retries=retries + 1))
+    scope.failures.note(failure, lambda: journal.extend(slot, retries=retries + 1), here())
     raise failure

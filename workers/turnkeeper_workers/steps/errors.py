@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,14 +16,22 @@ from turnkeeper.errors import UnstorableValue
 
 
 def dump(error: BaseException) -> dict[str, Any]:
-    """Its classes, and those of its arguments and attributes that are JSON values."""
+    """Its classes, and those of its arguments and attributes that are JSON values.
+
+    Of any other attribute it keeps the numbers, such as a response's `status_code`. Texts there may be credentials.
+    """
     data: dict[str, Any] = {"classes": [*map(_name, type(error).__mro__[:-2])], "message": str(error)}
     if isinstance(error, ValidationError):
         return data | dump_validation(error)
     if isinstance(error, BaseExceptionGroup):
         return data | {"message": error.message, "exceptions": [*map(dump, error.exceptions)]}
     attributes = {name: value for name, value in vars(error).items() if _is_json(value)}
-    return data | {"args": [*error.args] if _is_json([*error.args]) else [str(error)], "attributes": attributes}
+    others = {name: _numbers(value) for name, value in vars(error).items() if name not in attributes}
+    args = [*error.args]
+    if isinstance(error, OSError) and error.filename is not None:
+        args = [error.errno, error.strerror, str(error.filename), None, error.filename2 and str(error.filename2)]
+    data |= {"args": args if _is_json(args) else [str(error)], "attributes": attributes}
+    return data | {"objects": {name: numbers for name, numbers in others.items() if numbers}}
 
 
 def load(data: dict[str, Any]) -> BaseException:
@@ -36,6 +45,7 @@ def load(data: dict[str, Any]) -> BaseException:
             base: Any = next(each for each in shape.__mro__ if each.__module__ == "builtins")
             base.__init__(error := base.__new__(shape, *args), *args)
             vars(error).update(data.get("attributes", {}))
+            vars(error).update({name: SimpleNamespace(**it) for name, it in data.get("objects", {}).items()})
             return error  # type: ignore[no-any-return]
     return Exception(data["message"])
 
@@ -60,6 +70,11 @@ def causes(error: BaseException) -> list[BaseException]:
         earlier = (each.__cause__, each.__context__, *parts)
         found += [it for it in earlier if it is not None and not any(it is seen for seen in found)]
     return found
+
+
+def _numbers(holder: object) -> dict[str, int]:
+    found = getattr(holder, "__dict__", {}).items()
+    return {name: int(value) for name, value in found if isinstance(value, int) and not name.startswith("_")}
 
 
 def _name(shape: type) -> str:

@@ -12,17 +12,18 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from turnkeeper import times
-from turnkeeper.encoding import checked, digest, dumps, typed
+from turnkeeper.encoding import checked, digest, dumps
 from turnkeeper.errors import InvalidInput, TurnkeeperError, UnstorableValue
 from turnkeeper.model import RunError
 from turnkeeper.starts import explain
 from turnkeeper_workers.engine.outcomes import Interrupted, Outcome, OverBudget, backoff
 from turnkeeper_workers.engine.turn import Changes
-from turnkeeper_workers.steps import errors, provider_errors, type_hints
+from turnkeeper_workers.steps import errors, provider_errors, type_hints, values
 from turnkeeper_workers.steps.calls import Call
 from turnkeeper_workers.steps.journal import Entry
 from turnkeeper_workers.steps.scope import StepScope, scope_for
 from turnkeeper_workers.steps.streaming import Draft
+from turnkeeper_workers.steps.task_tree import here
 
 _DATA = (dict, list, tuple, str, int, float, BaseModel, type(None))
 """Anything else may be a client or an iterator, which looking at would harm."""
@@ -60,23 +61,28 @@ async def step(
         times.optional_seconds(timeout, "timeout") or scope.steps.limits.tool_timeout,
     )
     slot, _ = await scope.match("step", name)
+    shape = type_hints.result_type(function) if output_type is None else output_type
     while True:
         if "backoff" in (entry := journal.get(slot)) and "result" not in entry:
             await scope.answer_to(scope.request(f"{slot} {entry['failures']}", "sleep", entry["backoff"], tool=name))
-        call = _Step(scope, name, slot, partial(function, *args, **kwargs), retries, seconds, unsafe_to_repeat)
-        if result := (await call.perform()).get("result"):
-            break
+        call = _Step(scope, name, slot, partial(function, *args, **kwargs), shape, retries, seconds, unsafe_to_repeat)
+        with scope.cancellable():
+            if result := (await call.perform()).get("result"):
+                break
+        scope.check_open()
     if "value" in result:
-        return _as_type(name, type_hints.result_type(function) if output_type is None else output_type, result["value"])
-    failure = call.error or (errors.load(result["error"]) if "error" in result else StepDenied(result["message"]))
-    scope.note_failure(failure, call.forget)
+        return _as_type(name, shape, result["value"])
+    if call.error:
+        raise call.error
+    failure = errors.load(result["error"]) if "error" in result else StepDenied(result["message"])
+    scope.failures.note(failure, call.forget, here())
     raise failure
 
 
 def _as_type(name: str, shape: Any, value: Any) -> Any:
     """A fresh result goes through JSON too, so the caller gets the same each time."""
     try:
-        return typed(shape, value)
+        return values.restored(shape, value)
     except ValidationError as error:
         raise InvalidInput(
             f'The result of the step "{name}" is not a valid {getattr(shape, "__name__", shape)}: '
@@ -88,21 +94,31 @@ class _Step(Call):
     noun = "step"
 
     def __init__(
-        self, scope: StepScope, name: str, slot: str, function: partial[Any], retries: int, seconds: float, unsafe: bool
+        self,
+        scope: StepScope,
+        name: str,
+        slot: str,
+        function: partial[Any],
+        shape: Any,
+        retries: int,
+        seconds: float,
+        unsafe: bool,
     ) -> None:
         super().__init__(scope.steps, name, slot, seconds=seconds, unsafe=unsafe)
         caller = scope.call
         self.is_strict, self.deps = caller.is_strict, caller.deps
+        self.gives_way = caller.gives_way and not unsafe
         self.label = f"{caller.label}/{name}" if caller.label else name
         self.error: BaseException | None = None
-        self._function, self._retries = function, retries
+        self._function, self._shape, self._retries = function, shape, retries
+        self._outer, self._task = scope, here()
         self._draft = Draft(self.steps, self.steps.number, self.label)
         self._is_a_request = False
         if unsafe or self.steps.recording:
             self.args = {str(key): _shown(it) for key, it in (*enumerate(function.args), *function.keywords.items())}
 
     async def hindrance(self) -> Outcome | None:
-        """A workflow's turn has no bound on its length, so it gives way between two of its own steps."""
+        """A workflow's turn has no bound on its length, so it gives way between two steps."""
         turn = self.steps.turn
         if self.caller and self.caller.gives_way:
             if turn.is_asked_to_end:
@@ -145,7 +161,7 @@ class _Step(Call):
         data = {"turn": self.steps.number, "step": self.label, "ending": ending, "seconds": seconds}
         if self.error:
             data["error"] = RunError.of(self.error).model_dump(exclude={"traceback"})
-            changes.add(self.scope.forget_failures(self.error))
+            changes.add(self.scope.end_with(self.error))
         changes.events.append(("step.finished", data))
         return changes
 
@@ -158,20 +174,35 @@ class _Step(Call):
     async def _call(self) -> Entry:
         try:
             is_async = inspect.iscoroutinefunction(self._function)
-            value = self._function() if is_async else await asyncio.to_thread(self._function)
+            value = self._function() if is_async else await asyncio.to_thread(self._call_in_thread)
             value = await value if inspect.isawaitable(value) else value
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if self.scope.is_closed or self.steps.turn.lease.stopped or (task and task.cancelling()):
+                raise
+            return self._failed(RuntimeError(f"The {self} has awaited a task that was cancelled."), self._retries)
         except Exception as error:
             return self._failed(error, self._retries)
         try:
-            return {"result": {"ending": "returned", "value": type_hints.stored(value, f"The result of the {self}")}}
+            data = values.stored(value, f"The result of the {self}", self._shape)
         except InvalidInput as error:
             return self._failed(error, retries=0)
+        return {"result": {"ending": "returned", "value": data}}
+
+    def _call_in_thread(self) -> Any:
+        try:
+            return self._function()
+        except StopIteration as error:  # No future can hold one.
+            raise RuntimeError(f"The {self} raised StopIteration") from error
 
     def _failed(self, error: Exception, retries: int) -> Entry:
         self.error, entry = error, self.steps.journal.get(self.slot)
         failures = entry.get("failures", 0) + 1
+        if self._outer.is_closed:  # Nobody has seen this failure, so nobody needs to see it again.
+            return {"failures": failures, "forgiven": failures}
         if (tries := failures - entry.get("forgiven", 0)) <= retries:
             return {"failures": failures, "backoff": backoff(tries - 1, provider_errors.retry_after(error))}
+        self._outer.failures.note(error, self.forget, self._task)
         return {"failures": failures, "result": {"ending": "raised", "error": errors.dump(error)}}
 
 

@@ -65,14 +65,17 @@ class Mailbox:
 
     async def save(self, changes: Changes) -> None:
         """What steps ask for in the same moment becomes one write."""
-        if changes == Changes():
-            return
+        if changes != Changes():
+            await asyncio.shield(self.save_soon(changes))
+
+    def save_soon(self, changes: Changes) -> asyncio.Task[None]:
         if self._batch is None:
             self._batch = Changes(), asyncio.create_task(self._flush(), context=contextvars.Context())
             self._batch[1].add_done_callback(lambda done: done.cancelled() or done.exception())  # Its callers may go.
         batch, flushing = self._batch
+        batch.requests = [request for request in batch.requests if request["id"] not in changes.closes]
         batch.add(changes)
-        await asyncio.shield(flushing)
+        return flushing
 
     def take_messages(self) -> list[str]:
         messages = self.unread

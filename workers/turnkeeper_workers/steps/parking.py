@@ -78,7 +78,8 @@ class TurnCalls(Caller):
         return []
 
     def abandon(self) -> None:
-        for task in self.tasks:
+        for task, call in self.tasks.items():
+            call.scope.is_closed = True
             task.cancel()
 
     def _halt_once_idle(self) -> None:

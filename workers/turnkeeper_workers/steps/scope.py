@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import time
+import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,16 +19,20 @@ from turnkeeper.model import RunError
 from turnkeeper.starts import check_label
 from turnkeeper_workers.engine.outcomes import Block, Fail, Outcome, Wait
 from turnkeeper_workers.engine.turn import Changes
-from turnkeeper_workers.steps import context, errors
+from turnkeeper_workers.steps import context
+from turnkeeper_workers.steps.failures import Failures
 from turnkeeper_workers.steps.mailbox import Answer
 from turnkeeper_workers.steps.parking import Caller, most_urgent
-from turnkeeper_workers.steps.task_tree import Branch, branch
+from turnkeeper_workers.steps.task_tree import Branch, branch, here
 
 if TYPE_CHECKING:
     from turnkeeper_workers.steps.calls import Call
 
 _SIDE_WORK_SECONDS = 30.0
 """How long a call that waits is kept going for its other tasks. One of them may be a library's, and never end."""
+_CANCEL_SECONDS = 1.0
+"""A step that its caller has cancelled before is held back as long again, and this much more."""
+_WITH_EFFECTS = ("step", "child", "start")
 _SPELLED = {"step": "step()", "child": "run_child()", "start": "start_child()", "result": "Child.result()"}
 
 
@@ -52,19 +59,42 @@ class StepScope(Caller):
         self._asked: list[str] = []
         self._claimed: set[str] = set()
         self._names: set[str] = set()
-        self._failures: list[tuple[BaseException, int, Callable[[], Changes]]] = []
+        self.failures = Failures(self.steps.final_failures)
+        self._latest: dict[Branch, tuple[str, float]] = {}
         self._lull: asyncio.Future[None] | None = None
         self._parked_at = 0.0
-        self._was_idle = self._is_closed = False
+        self._was_idle = self.is_closed = False
 
     async def match(self, sort: str, name: str | None, arguments: str = "", agent: str = "") -> tuple[str, Changes]:
         """The step's slot in the journal, and the write that notes it there if it is new."""
-        if self._is_closed:
-            raise asyncio.CancelledError  # A task that the call has left behind.
+        self.check_open()
         identity = {"sort": sort, "mark": digest(f"{sort} {arguments}")[:16]} | ({"agent": agent} if agent else {})
         slot, changes = await (self._by_arguments(identity) if name is None else self._by_name(name, identity))
         self._claimed.add(slot)
+        self.failures.note_step(here(), f'"{name or agent}"' if sort in _WITH_EFFECTS else None)
+        if (seconds := self.steps.journal.get(slot).get("cancelled_after")) is not None:
+            with self.counting():
+                await asyncio.sleep(seconds + _CANCEL_SECONDS)
+        self._latest[here()] = slot, time.monotonic()
         return slot, changes
+
+    def check_open(self) -> None:
+        """A task that the call has left behind takes no step. Nor does a `finally` that runs because the turn ends."""
+        if self.is_closed:
+            raise asyncio.CancelledError
+
+    @contextmanager
+    def cancellable(self, *request_ids: str) -> Iterator[None]:
+        """Around the step that was last matched. One that loses a race has to lose it again on the next attempt."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not self.is_closed:
+                (slot, began), mailbox = self._latest[here()], self.steps.mailbox
+                changes = self.steps.journal.extend(slot, cancelled_after=round(time.monotonic() - began, 3))
+                changes.closes += mailbox.withdraw(request_ids)
+                mailbox.save_soon(changes)
+            raise
 
     def expect(self, place: str) -> str:
         """The id of a request that this call makes."""
@@ -75,7 +105,8 @@ class StepScope(Caller):
         return {"id": self.expect(place), "kind": kind, "tool": self.call.name, "timeout": timeout, **details}
 
     async def answer_to(self, request: dict[str, Any], along: Changes | None = None) -> Answer:
-        return await self.steps.mailbox.ask(request, along) or await self.park(Wait())
+        with self.cancellable(request["id"]):
+            return await self.steps.mailbox.ask(request, along) or await self.park(Wait())
 
     async def park(self, outcome: Outcome) -> NoReturn:
         await self._hold(asyncio.Future(), outcome)
@@ -85,21 +116,17 @@ class StepScope(Caller):
         """The requests that are still open when the call ends, as the loser of a race is."""
         return self.steps.mailbox.withdraw(self._asked)
 
-    def note_failure(self, error: BaseException, forget: Callable[[], Changes]) -> None:
-        self._failures.append((error, len(self._claimed), forget))
+    def end_with(self, error: BaseException) -> Changes:
+        self.is_closed = True
+        return self.failures.forget(error)
 
-    def forget_failures(self, error: BaseException) -> Changes:
-        """The call has raised. Its next attempt takes the failed steps again, unless it has gone on past them."""
-        changes, causes = Changes(), errors.causes(error)
-        for failure, steps_by_then, forget in self._failures:
-            if steps_by_then == len(self._claimed) or any(failure is cause for cause in causes):
-                changes.add(forget())
-        return changes
+    @property
+    def parked(self) -> list[Outcome]:
+        return [each.parked for each in (self.call.root, *self.call.root.live.values()) if each.parked]
 
     def at_rest(self) -> Outcome | None:
         """What the turn has to end with, if nothing more will happen in the call. Ask again after a moment if not."""
-        root = self.call.root
-        parked = [each.parked for each in (root, *root.live.values()) if each.parked]
+        root, parked = self.call.root, self.parked
         is_impatient = time.monotonic() - max(self._parked_at, self.idle_since) > _SIDE_WORK_SECONDS
         is_idle = (
             bool(parked)
@@ -117,7 +144,7 @@ class StepScope(Caller):
 
     def close(self, *, was_cancelled: bool) -> None:
         """Cancel the tasks that would otherwise wait for ever."""
-        self._is_closed = True
+        self.is_closed = True
         for task, each in list(self.call.root.live.items()):
             if each.parked or (was_cancelled and self._claimed):
                 task.cancel()
@@ -142,27 +169,32 @@ class StepScope(Caller):
 
     async def _by_arguments(self, identity: dict[str, str]) -> tuple[str, Changes]:
         """Tasks need not come in the same order twice, so a stored step with the same arguments is preferred."""
-        here, journal, agent = _here(), self.steps.journal, identity.get("agent")
-        slot = self._slot(here.next_place(identity["sort"]))
+        task, journal, agent = here(), self.steps.journal, identity.get("agent")
+        slot = self._slot(task.next_place(identity["sort"]))
         if agent:
             # Each agent's children are counted apart. In a journal with no `sort`, all were counted together.
-            own, stored = self._slot(here.next_place(f"{identity['sort']} {agent}")), journal.get(slot)
+            own, stored = self._slot(task.next_place(f"{identity['sort']} {agent}")), journal.get(slot)
             slot = slot if "sort" not in stored and stored.get("agent") == agent else own
         if alike := self._unclaimed(identity["mark"]):
             return slot if slot in alike else alike[0], Changes()
-        if here is not self.call.root and journal.get(slot) and slot not in self._claimed:
+        if task is not self.call.root and journal.get(slot) and slot not in self._claimed:
             self._lull = self._lull or asyncio.Future()
             await self._hold(asyncio.shield(self._lull), Wait())  # Until the other tasks have claimed what is theirs.
-        while slot in self._claimed or "name" in journal.get(slot):
+        site = {} if self.call.is_strict else {"site": _call_site()}
+        while slot in self._claimed or "name" in (entry := journal.get(slot)) or self._is_another(entry, site):
             slot += "+"
         if not journal.get(slot):
-            return slot, journal.put(slot, dict(identity))
+            return slot, journal.put(slot, identity | site)
         if self.call.is_strict:
             await self.park(Block(self._asking_for_a_name(identity)))
         changes = Changes() if journal.get(slot).get("changed") else journal.extend(slot, changed=True)
         data = {"turn": self.steps.number, "tool": self.call.name, "step": _spelled(identity)}
         changes.events += [("step.changed", data)] if changes.records else []
         return slot, changes
+
+    def _is_another(self, stored: dict[str, Any], site: dict[str, str]) -> bool:
+        """Once it is approved, a tool may take another branch than the one that asked."""
+        return bool(stored) and self.call.steps_slot != self.call.slot and stored.get("site") != site["site"]
 
     def _asking_for_a_name(self, identity: dict[str, str]) -> str:
         return (
@@ -189,22 +221,26 @@ class StepScope(Caller):
         return slots
 
     async def _hold(self, until: asyncio.Future[None], outcome: Outcome) -> None:
-        if self._is_closed:
-            raise asyncio.CancelledError
-        here = _here()
-        here.parked, self._parked_at = outcome, time.monotonic()
+        self.check_open()
+        task = here()
+        task.parked, self._parked_at = outcome, time.monotonic()
         if not self.has_parked.done():
             self.has_parked.set_result(None)
         try:
             await until
         finally:
-            here.parked = None
+            task.parked = None
 
 
-def _here() -> Branch:
-    here = branch.get()
-    assert here
-    return here
+def _call_site() -> str:
+    """The lines of the user's code that have led here within this task, each counted from its function's first."""
+    lines = []
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code is Branch.send.__code__:
+            break
+        if not frame.f_globals.get("__name__", "").startswith("turnkeeper_workers"):
+            lines.append(f"{frame.f_code.co_name}+{line - frame.f_code.co_firstlineno}")
+    return digest(" ".join(lines))[:8]
 
 
 def _spelled(identity: dict[str, Any]) -> str:

@@ -77,6 +77,12 @@ class Branch(Coroutine[Any, Any, Any]):
 branch: ContextVar[Branch | None] = ContextVar("turnkeeper_branch", default=None)
 
 
+def here() -> Branch:
+    found = branch.get()
+    assert found
+    return found
+
+
 def create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
     """A loop's task factory."""
     if (parent := branch.get()) is None or options.get("context") is not None:

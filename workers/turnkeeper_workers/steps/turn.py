@@ -12,9 +12,11 @@ from turnkeeper.encoding import dumps
 from turnkeeper.model import RunError
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome, OverBudget, Retry
 from turnkeeper_workers.engine.turn import Changes, Turn
+from turnkeeper_workers.steps import errors
 from turnkeeper_workers.steps.bridge import Bridge
 from turnkeeper_workers.steps.calls import timeout_of
 from turnkeeper_workers.steps.children import ChildFailed
+from turnkeeper_workers.steps.failures import Failure
 from turnkeeper_workers.steps.journal import Journal
 from turnkeeper_workers.steps.mailbox import Mailbox
 from turnkeeper_workers.steps.parking import GRACE_SECONDS, TurnCalls
@@ -80,6 +82,7 @@ class Steps:
         """Of the turn that calls belong to. The adapter raises it."""
         self.awaits_model = False
         self.child_failed = ChildFailed
+        self.final_failures: list[Failure] = []
         self.halted: Outcome | None = None
         self._task: asyncio.Task[Outcome] | None = None
         self._started_at = time.monotonic()
@@ -135,13 +138,20 @@ class Steps:
             # A hook of the user's may have turned the halt into a result.
             outcome = self.halted if self.halted and isinstance(outcome, NextTurn | Complete) else outcome
         except BaseException as error:
-            outcome = self.halted or (Interrupted() if self.turn.lease.stopped else adapter.outcome_of(error))
+            outcome = self.halted or (Interrupted() if self.turn.lease.stopped else self._outcome_of(error, adapter))
         self.changes.events += [("tool.abandoned", {"turn": self.number, "tool": name}) for name in abandoned]
         try:
             adapter.finish(outcome)
         except Exception as error:
             outcome, self.changes = Fail(RunError.of(error)), Changes()
         self.turn.changes = self._take_changes()
+        return outcome
+
+    def _outcome_of(self, error: BaseException, adapter: AdapterTurn) -> Outcome:
+        outcome, causes = adapter.outcome_of(error), errors.causes(error)
+        final = next((it for it in self.final_failures if any(it.error is cause for cause in causes)), None)
+        if final and isinstance(outcome, Retry | Fail):
+            return Fail(outcome.error.model_copy(update={"message": f"{outcome.error.message}\n{final.explanation}"}))
         return outcome
 
     def _take_changes(self) -> Changes:

@@ -11,8 +11,7 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
-from turnkeeper.encoding import checked, dumps, list_adapter
-from turnkeeper.starts import without_secrets
+from turnkeeper.encoding import list_adapter
 
 
 def resolved(function: Callable[..., Any], annotation: Any) -> Any:
@@ -51,11 +50,3 @@ def can_be_json(shape: Any) -> bool:
     except (PydanticUserError, NameError):
         return False
     return True
-
-
-def stored(value: Any, what: str, shape: Any = Any) -> Any:
-    """`checked`, for a value that code goes on with. That would get stars in the place of a secret."""
-    [data] = checked([value], what, list_adapter(shape), spare=1)
-    if "**********" in dumps(data):
-        without_secrets(value, what)
-    return data

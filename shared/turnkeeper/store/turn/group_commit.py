@@ -147,11 +147,13 @@ class GroupCommit:
                 return None  # A statement changes a row only once.
             is_first = len(self._waiting) == 1
         if is_first:
-            self._send_for_all()
+            try:
+                loop_is_idle.wait(_LINGER_SECONDS)
+            finally:  # Others wait for this thread, also if a signal's handler has raised in it.
+                self._send_for_all()
         return reply.result()
 
     def _send_for_all(self) -> None:
-        loop_is_idle.wait(_LINGER_SECONDS)
         with self._sending:
             with self._lock:
                 batch, self._waiting = self._waiting, {}

@@ -18,6 +18,7 @@ from pydantic_ai import (
     TextPart,
     TextPartDelta,
     ToolCallPart,
+    ToolDefinition,
     ToolsetTool,
     WrapperToolset,
 )
@@ -25,6 +26,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Pro
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
+from pydantic_core import SchemaValidator, core_schema
 from pydantic_graph import End
 
 from turnkeeper.encoding import plain
@@ -94,8 +96,6 @@ class Durable(AbstractCapability[Any]):
         steps, mailbox = self.steps, self.steps.mailbox
         if not isinstance(result, End) or self.tools is None:
             return result
-        if block := self.tools.missing_tool():
-            await steps.calls.park(block)
         for text in mailbox.take_messages():
             self.tools.run.enqueue(text)
         if not ctx.pending_messages:
@@ -111,6 +111,19 @@ class _Journaled(WrapperToolset[Any]):
         ctx.retries.update(self.durable.retries)
         self.durable.retries = {}
         return await super().for_run_step(ctx)
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        found = await super().get_tools(ctx)
+        gone = self.durable.tools.settled - found.keys() if self.durable.tools else ()
+        return found | {
+            name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(name=name),
+                max_retries=ctx.retries.get(name, 0) + 1,
+                args_validator=SchemaValidator(core_schema.any_schema()),
+            )
+            for name in gone
+        }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]

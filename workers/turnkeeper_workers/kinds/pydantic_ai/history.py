@@ -53,6 +53,8 @@ class History:
             (at for at, (it, n) in enumerate(zip(self._entries, numbers, strict=False)) if it.number != n), None
         )
         entries = self._entries[: len(numbers) if known is None else known]
+        edited = (at for at, pickled in self._pickles.items() if self._pickle(at) != pickled)
+        del entries[next(edited, len(entries)) :]  # As by a hook's clean-up, after the turn was stored.
         entries += _read(numbers[len(entries) :], read)
         if _fingerprint(entries) != checkpoint["fingerprint"]:
             # The database was restored from a backup, or a turn was overtaken: these numbers name other messages.
@@ -73,6 +75,9 @@ class History:
         self._entries = self._loaded = entries
         self._pickles, self._next_number = pickles, checkpoint["next_message"]
         return messages, parsed[-1] if self._pending else None
+
+    def _pickle(self, at: int) -> bytes | None:
+        return _pickled([entry.message for entry in self._loaded[at : at + _BLOCK]])
 
     def store(self, messages: Sequence[ModelMessage], request: ModelMessage | None, records: dict[str, str]) -> Any:
         """Add what is new to `records`, and return the checkpoint's fields that describe the history."""

@@ -7,10 +7,10 @@ AI does not export. Only this file touches those.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
 from pydantic_ai import (
     AgentRun,
@@ -25,11 +25,11 @@ from pydantic_ai import (
     RunContext,
     RunUsage,
     ToolAvailabilityDeltaPart,
-    UserPromptNode,
     UserPromptPart,
 )
 
 from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, dump_usage, load, retries_after
+from turnkeeper_workers.steps.usage import TOKENS
 
 Run = AgentRun[Any, Any]
 Node = Any
@@ -64,7 +64,6 @@ def capture(run: Run, node: Node, retries: dict[str, int]) -> tuple[State, Model
     found = {name: dump(shape, value) for name, shape in _AS_THEY_ARE.items() if (value := getattr(state, name))} | {
         "pending": _dump_pending(run.pending_messages),
         "loads": _loads(run.pending_messages),
-        "loaded": sorted(deps.loaded_capability_ids),
         "events": state.event_stream_buffer and dump(list[AgentStreamEvent], list(state.event_stream_buffer)),
         "compaction": _compaction(run),
         "new_message_index": deps.new_message_index,
@@ -93,7 +92,12 @@ def restore(run: Run, stored: State, history: list[ModelMessage], request: Model
     state, deps = run.ctx.state, run.ctx.deps
     _place(run, stored, history)
     for name in _AS_THEY_ARE.keys() & stored.keys():
-        setattr(state, name, load(_AS_THEY_ARE[name], stored[name]))
+        value = load(_AS_THEY_ARE[name], stored[name])
+        if name == "metadata" and state.metadata is not None:  # The tools' context holds this very dict.
+            state.metadata.clear()
+            state.metadata.update(value)
+        else:
+            setattr(state, name, value)
     # `before_run` may have run again, and what it added is already among these.
     _clear(state.pending_messages)
     _add_to_queue(run, stored.get("pending"), stored.get("loads"))
@@ -101,7 +105,6 @@ def restore(run: Run, stored: State, history: list[ModelMessage], request: Model
     state.compaction_requests.requested = None
     if "compaction" in stored:
         run.request_compaction(**stored["compaction"])
-    deps.loaded_capability_ids.update(stored.get("loaded", ()))
     deps.tool_manager.availability_refused.update(stored.get("refused", ()))
     if "established" in stored:
         deps.established_tool_names = set(stored["established"])
@@ -115,21 +118,47 @@ def restore(run: Run, stored: State, history: list[ModelMessage], request: Model
         deps.prompt = _prompt_of(given) or deps.prompt
 
 
-async def next_node(run: Run, stored: State, request: ModelMessage | None) -> Node:
+def next_node(run: Run, stored: State, request: ModelMessage | None) -> Node:
     """Where a restored run goes on."""
     if isinstance(request, ModelRequest):
         return ModelRequestNode(request, is_resuming_without_prompt=bool(stored.get("without_prompt")))
     if not stored.get("run_step"):
         return run.next_node  # It was started with a history that ends in a response, and has sent nothing yet.
-    history = list(run.all_messages())
-    response = load(ModelResponse, stored["response"]) if "response" in stored else last_response(history)
-    if response.tool_calls:
-        # As for any history that ends in calls, this prepares the capabilities and tools of the step to come.
-        run.ctx.state.run_step -= 1
-        await UserPromptNode[Any, Any](None).run(run.ctx)
-        run.ctx.state.run_step += 1
-        _place(run, stored, history)
-    return CallToolsNode(response)
+    return CallToolsNode(
+        load(ModelResponse, stored["response"]) if "response" in stored else last_response(run.all_messages())
+    )
+
+
+async def prepare_step(run: Run, response: ModelResponse) -> None:
+    """Choose the model, capabilities and tools as the last request did, and stop before its instructions are made.
+
+    They see the run as it was before the response. Restore the run again afterwards.
+    """
+    history, usage, deps = run.all_messages(), run.usage, run.ctx.deps
+    at = next(at for at in reversed(range(len(history))) if isinstance(history[at], ModelRequest))
+    request: Any = history[at]
+    del history[at:]
+    totals, get_instructions = dict(vars(usage)), deps.get_instructions
+    for name in (*TOKENS, "cost"):
+        if (total := totals.get(name)) and (amount := getattr(response.usage, name)):
+            setattr(usage, name, total - amount)
+    usage.requests, deps.get_instructions = usage.requests - 1, _stop
+    run.ctx.state.run_step -= 1
+    _clear(run.pending_messages)
+    try:
+        with suppress(_Prepared):
+            await ModelRequestNode[Any, Any](replace(request, parts=list(request.parts))).run(run.ctx)
+    finally:
+        vars(usage).update(totals)
+        deps.get_instructions = get_instructions
+
+
+class _Prepared(Exception):
+    pass
+
+
+async def _stop(_: object) -> NoReturn:
+    raise _Prepared
 
 
 def forgive_retries(stored: State) -> State:

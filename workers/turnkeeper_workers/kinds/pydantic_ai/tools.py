@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_ai import (
     ApprovalRequired,
+    CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
     ModelResponse,
@@ -44,7 +45,11 @@ class Tools:
         self._steps = steps
         self._parts = {part.tool_call_id: (str(place), part) for place, part in enumerate(response.tool_calls)}
         self._slots: set[str] = set()
-        self._begun = [part.tool_name for place, part in self._parts.values() if tool_calls.has_begun(steps, place)]
+        unsettled = [part.tool_name for place, part in self._parts.values() if self._needs_its_tool(place)]
+        begun = {part.tool_name for place, part in self._parts.values() if tool_calls.has_begun(steps, place)}
+        self._begun = sorted(begun)
+        self.settled = begun.difference(unsettled)
+        """The tools whose calls need only what is stored. One may have hidden itself by having been called."""
         steps.child_failed = _ChildFailed
 
     def missing_tool(self) -> Block | None:
@@ -54,18 +59,21 @@ class Tools:
 
     async def call(self, ctx: RunContext[Any], name: str, work: Work, unsafe: bool, seconds: float | None) -> Any:
         steps, place = self._steps, self._place(ctx.tool_call_id, name)
-        await self._block_without_a_tool()
+        if ctx.tool_call_approved and self._ending(place) == "approval":
+            self._slots.add(place)  # The tool may be declared to need an approval by now, and is then not asked first.
         # A wrapper may call a tool more than once, as the one that handles approvals does.
         slots = [*itertools.takewhile(self._slots.__contains__, _slots(place))]
         slot = next(itertools.islice(_slots(place), len(slots), None))
-        was_put_to_a_person = steps.mailbox.was_asked(tool_calls.request_id(steps, "approval", place))
-        if was_put_to_a_person and not (ctx.tool_call_approved or steps.journal.get(slot)):
-            raise ApprovalRequired  # The tool has stopped asking since, and the decision still counts.
+        if not steps.journal.get(slot):  # The tool may have stopped asking, and the answer still counts.
+            if self._was_asked("approval", place) and not ctx.tool_call_approved:
+                raise ApprovalRequired
+            if self._was_asked("external", place):
+                raise CallDeferred
         call = _ToolCall(steps, name, place, slot, seconds=seconds, unsafe=unsafe)
         call.prepare(self.run, ctx, work)
         if (found := self._parts.get(ctx.tool_call_id or "")) and unsafe:
             call.args = found[1].args_as_dict()
-        if ctx.tool_call_approved and slots and not steps.journal.steps_of(slot):
+        if slots and self._ending(slots[-1]) == "approval" and not steps.journal.steps_of(slot):
             call.steps_slot = slots[-1]  # What the person has seen came from the steps of the attempt that asked.
         self._slots.add(slot)
         try:
@@ -80,7 +88,6 @@ class Tools:
 
     async def decide(self, deferred: DeferredToolRequests) -> DeferredToolResults:
         """Parks the run until every call has its answer."""
-        await self._block_without_a_tool()
 
         def ask(kind: str, part: ToolCallPart) -> Awaitable[Decision | None]:
             place, metadata = self._place(part.tool_call_id, part.tool_name), deferred.metadata.get(part.tool_call_id)
@@ -100,9 +107,16 @@ class Tools:
                 decided.calls[part.tool_call_id] = ToolFailed(decision.refusal)
         return decided
 
-    async def _block_without_a_tool(self) -> None:
-        if block := self.missing_tool():
-            await self._steps.calls.park(block)
+    def _needs_its_tool(self, place: str) -> bool:
+        endings = [*itertools.takewhile(bool, map(self._ending, _slots(place)))]
+        has_ended = bool(endings) and endings[-1] not in ("approval", "deferred")
+        return tool_calls.has_begun(self._steps, place) and not (has_ended or self._was_asked("external", place))
+
+    def _ending(self, slot: str) -> str | None:
+        return self._steps.journal.get(slot).get("result", {}).get("ending")  # type: ignore[no-any-return]
+
+    def _was_asked(self, kind: str, place: str) -> bool:
+        return self._steps.mailbox.was_asked(tool_calls.request_id(self._steps, kind, place))
 
     def _place(self, call_id: str | None, tool: str) -> str:
         """Its position in the response, since providers reuse their own ids.

@@ -62,8 +62,8 @@ class AgentTurn:
         self._unpriced: int = checkpoint.get("unpriced", 0)
         self._durable = Durable(steps, sessions, self._state.get("retries", {}))
         self._draft: Draft | None = None
-        self._node: Node = None
-        """Where the next turn goes on."""
+        self._end: tuple[dict[str, Any], dict[str, str]] | None = None
+        """The checkpoint and the records that the next turn goes on from."""
         steps.awaits_model = True
 
     async def play(self) -> Outcome:
@@ -80,16 +80,19 @@ class AgentTurn:
         return Complete(checked(run.result.output, f'The output of "{steps.turn.run.name}"'))
 
     def outcome_of(self, error: BaseException) -> Outcome:
-        steps, tools = self._steps, self._durable.tools
+        steps = self._steps
         if isinstance(error, Unreadable):
             return error.block(steps.turn.run.id)
-        block = tools.missing_tool() if tools else None
-        return block or model_errors.outcome_of(error, steps.limits.max_retries, from_own_model=tools is None)
+        return model_errors.outcome_of(error, steps.limits.max_retries, from_own_model=self._durable.tools is None)
 
     def finish(self, outcome: Outcome) -> None:
         steps = self._steps
-        if isinstance(outcome, NextTurn | Complete):
-            steps.note_end_of_turn(self._checkpoint(self._run, self._node))
+        if isinstance(outcome, NextTurn) and self._end:
+            steps.changes.records |= self._end[1]
+            steps.note_end_of_turn(self._end[0])
+            return
+        if isinstance(outcome, Complete):
+            steps.note_end_of_turn(self._checkpoint(self._run, None))
         elif self._draft and self._draft.text and steps.turn.lease.stopped is Stop.CANCELLED:
             # Readers have seen this text. It is shown in the transcript, and dropped if the run is retried.
             cut_off = dump(ModelResponse, ModelResponse([TextPart(self._draft.text)], state="interrupted"))
@@ -134,8 +137,11 @@ class AgentTurn:
             elif not isinstance(node, ModelRequestNode):
                 node = await run.next(node)
             elif self._durable.tools or steps.number > steps.turn.run.turns:
-                self._node = node
-                return (self._durable.tools and self._durable.tools.missing_tool()) or NextTurn()
+                # Leaving the run sets off its hooks' clean-up, which a plain run would not have seen here.
+                records: dict[str, str] = {}
+                self._end = self._checkpoint(run, node, records), records
+                self._count_usage()
+                return NextTurn()
             elif hindrance := await steps.hindrance():
                 return hindrance
             else:
@@ -146,12 +152,22 @@ class AgentTurn:
         if self._steps.checkpoint:
             with reading_a_checkpoint():
                 run_state.restore(run, self._state, self._messages, self._request)
-            return await run_state.next_node(run, self._state, self._request)
+                node = run_state.next_node(run, self._state, self._request)
+            if isinstance(node, CallToolsNode):
+                await self._prepare_calls(run, node.model_response)
+            return node
         first: Node = run.next_node
         node = await run.next(first)
         if isinstance(node, ModelRequestNode | CallToolsNode):
             self._steps.note_checkpoint(self._checkpoint(run, node))
         return node
+
+    async def _prepare_calls(self, run: Run, response: ModelResponse) -> None:
+        tools = self._durable.tools = Tools(self._steps, run, response)
+        await run_state.prepare_step(run, response)
+        run_state.restore(run, self._state, self._messages, None)
+        if block := tools.missing_tool():
+            await self._steps.calls.park(block)
 
     async def _ask_model(self, run: Run, node: Node) -> Node:
         steps, requests = self._steps, run.usage.requests
@@ -173,18 +189,20 @@ class AgentTurn:
 
     async def _call_tools(self, run: Run, node: CallToolsNode[Any, Any]) -> Node:
         steps = self._steps
-        self._durable.tools, steps.awaits_model = Tools(steps, run, node.model_response), False
+        self._durable.tools, steps.awaits_model = self._durable.tools or Tools(steps, run, node.model_response), False
         with steps.calls.counting():
             if steps.changes.checkpoint is not None:
                 self._count_usage()
                 await steps.save()
         return await run.next(node)
 
-    def _checkpoint(self, run: Run, node: Node) -> dict[str, Any]:
+    def _checkpoint(self, run: Run, node: Node, records: dict[str, str] | None = None) -> dict[str, Any]:
         state, request = run_state.capture(run, node, self._durable.retries)
         return {
             "format": FORMAT,
-            **self._history.store(run.all_messages(), request, self._steps.changes.records),
+            **self._history.store(
+                run.all_messages(), request, self._steps.changes.records if records is None else records
+            ),
             **({"unpriced": self._unpriced} if self._unpriced else {}),
             "run": state,
             "conversation": run.conversation_id,

@@ -9,14 +9,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from turnkeeper import kinds
-from turnkeeper.encoding import list_adapter, typed
 from turnkeeper.errors import InvalidInput
 from turnkeeper.starts import explain
 from turnkeeper_workers.engine.outcomes import Block, Complete, NextTurn, Outcome
 from turnkeeper_workers.kinds.adapter import Adapter, Cached
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.workflow.definition import Continue, Workflow
-from turnkeeper_workers.steps import provider_errors, type_hints
+from turnkeeper_workers.steps import provider_errors, values
 from turnkeeper_workers.steps.calls import Call
 from turnkeeper_workers.steps.carried import Carried
 from turnkeeper_workers.steps.journal import Entry
@@ -34,7 +33,7 @@ class WorkflowAdapter(Adapter):
 
     @staticmethod
     def output_of(agent: Workflow[..., Any], output: Any) -> Any:
-        return typed(agent.output_type, output)
+        return values.restored(agent.output_type, output)
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> WorkflowTurn:
         cached.history = cached.history or Carried()
@@ -59,6 +58,8 @@ class WorkflowTurn:
             return Block(f"{error} The code has changed since. Mend it, then: turnkeeper resume {steps.turn.run.id}")
         if not has_begun and (hindrance := await steps.hindrance()):
             return hindrance
+        if arguments and not steps.checkpoint:
+            arguments = [await self._with_first_defaults(*arguments)]
         await (body := _Body(steps, workflow, arguments)).perform()
         if not isinstance(body.returned, Continue):
             return Complete(self._checked(workflow.output_type, body.returned, "The output"))
@@ -93,19 +94,30 @@ class WorkflowTurn:
         faults = []
         for form in forms:
             try:
-                return [typed(workflow.input_type, form)] * bool(workflow.parameter)
+                return [values.restored(workflow.input_type, form)] * bool(workflow.parameter)
             except ValidationError as error:
                 faults.append(error)
         if not workflow.parameter:
             raise InvalidInput(f'The workflow "{workflow.name}" takes no input, and this run has one.')
         raise self._invalid("The input", workflow.input_type, faults[-1])
 
+    async def _with_first_defaults(self, value: Any) -> Any:
+        """A default such as a new id or today's date has to stay the same when the function starts again."""
+        shape, journal = self._workflow.input_type, self._steps.journal
+        with suppress(InvalidInput, ValidationError):  # What JSON cannot bring back is made from the start's input.
+            whole = values.stored(value, "The input", shape, is_valid=True)
+            if first := journal.get("input"):
+                return value if whole == first["value"] else values.restored(shape, first["value"])
+            if whole != self._steps.given.get("input", self._steps.given.get("prompt")):
+                await self._steps.bridge.save(journal.put("input", {"value": whole}))
+        return value
+
     def _checked(self, shape: Any, value: Any, what: str) -> Any:
         try:
-            [valid] = list_adapter(shape).validate_python([value])
+            valid = values.validated(shape, value)
         except ValidationError as error:
             raise self._invalid(what, shape, error) from None
-        return type_hints.stored(valid, f'{what} of "{self._workflow.name}"', shape)
+        return values.stored(valid, f'{what} of "{self._workflow.name}"', shape, is_valid=True)
 
     def _invalid(self, what: str, shape: Any, error: ValidationError) -> InvalidInput:
         name = shape.__name__ if isinstance(shape, type) else shape
