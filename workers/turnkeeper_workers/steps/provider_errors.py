@@ -12,6 +12,10 @@ _SDKS = ("openai", "anthropic", "groq", "mistralai", "cohere", "pydantic_ai")
 _UNREACHABLE = {"APIConnectionError", "ModelConnectionError"}
 
 
+class IncompleteResponse(Exception):
+    """A response broke off before its end, so it is no answer. The request is made again."""
+
+
 def status_passes(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
@@ -32,6 +36,8 @@ def retry_after(error: BaseException) -> float:
 
 
 def _passes(error: BaseException) -> bool:
+    if isinstance(error, IncompleteResponse):
+        return True
     classes = {each.__name__ for each in type(error).__mro__ if each.__module__.partition(".")[0] in _SDKS}
     if not classes or "insufficient_quota" in str(error):  # A 429 too, but one that lasts until someone pays.
         return False
