@@ -36,6 +36,8 @@ class AgentConfig:
     tool_timeout: float | None = None
     answer_timeout: times.Duration | None = None
     stream: bool = False
+    unsafe_to_repeat: Sequence[str] = ()
+    """The names of tools whose calls are never started twice."""
     groups: Sequence[str] = ()
     hooks: Mapping[str, str] = field(default_factory=dict)
 
@@ -47,6 +49,8 @@ class AgentConfig:
                 raise InvalidInput(f"{limit} must be above 0, not {value}.")
         if self.hooks.keys() - set(OCCASIONS) or not all(isinstance(task, str) for task in self.hooks.values()):
             raise InvalidInput(f"hooks maps any of {', '.join(OCCASIONS)} to a Celery task's name, not {self.hooks!r}.")
+        if isinstance(names := self.unsafe_to_repeat, str) or not all(isinstance(name, str) for name in names):
+            raise InvalidInput(f'unsafe_to_repeat is a list of the names of tools, such as ["pay"], not {names!r:.80}.')
         times.optional_seconds(self.answer_timeout, "answer_timeout")
         group_subjects(self.groups)
 
@@ -68,6 +72,7 @@ class AgentConfig:
             model_timeout=self.model_timeout or settings.model_timeout,
             tool_timeout=self.tool_timeout or settings.tool_timeout,
             answer_timeout=times.optional_seconds(given.get("answer_timeout", self.answer_timeout), "answer_timeout"),
+            unsafe_tools=frozenset(self.unsafe_to_repeat),
         )
 
 

@@ -15,6 +15,7 @@ from turnkeeper_workers.steps.turn import Steps
 class ToolStep(Call):
     def __init__(self, steps: Steps, name: str, place: str, slot: str, *, seconds: float | None, unsafe: bool) -> None:
         """`seconds` is the framework's own time limit, which comes first."""
+        unsafe = unsafe or name in steps.limits.unsafe_tools
         super().__init__(steps, name, slot, seconds=max(steps.limits.tool_timeout, (seconds or -1) + 1), unsafe=unsafe)
         self.place, self.label = place, f"{name}.{place}"
 

@@ -32,6 +32,7 @@ class Limits:
     model_timeout: float
     tool_timeout: float
     answer_timeout: float | None
+    unsafe_tools: frozenset[str] = frozenset()
 
 
 class Registry(Protocol):

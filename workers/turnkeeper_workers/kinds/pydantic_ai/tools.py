@@ -71,7 +71,7 @@ class Tools:
                 raise CallDeferred
         call = _ToolCall(steps, name, place, slot, seconds=seconds, unsafe=unsafe)
         call.prepare(self.run, ctx, work)
-        if (found := self._parts.get(ctx.tool_call_id or "")) and unsafe:
+        if (found := self._parts.get(ctx.tool_call_id or "")) and call.unsafe:
             call.args = found[1].args_as_dict()
         if slots and self._ending(slots[-1]) == "approval" and not steps.journal.steps_of(slot):
             call.steps_slot = slots[-1]  # What the person has seen came from the steps of the attempt that asked.
