@@ -63,6 +63,7 @@ class Adapter(ABC):
     """Names the adapter's checkpoints, with their version."""
     takes: ClassVar[frozenset[str]]
     """What a start may give to such a run."""
+    has_run_options: ClassVar[bool] = False
 
     def __init__(self, loops: Loops, *, is_traced: bool) -> None:
         self.loops, self.is_traced = loops, is_traced

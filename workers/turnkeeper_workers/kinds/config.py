@@ -40,10 +40,14 @@ class AgentConfig:
     """The names of tools whose calls are never started twice."""
     groups: Sequence[str] = ()
     hooks: Mapping[str, str] = field(default_factory=dict)
+    run_options: Callable[[Any], Mapping[str, Any]] | None = None
+    """Turns the deps into further arguments of the framework's own run, such as a session. Called for each turn."""
 
     def __post_init__(self) -> None:
         if "deps" not in self.adapter.takes and self.deps:
             raise InvalidInput(f"A {self.adapter.kind.name} takes no deps. Let its steps make what they need.")
+        if self.run_options is not None and not (self.adapter.has_run_options and callable(self.run_options)):
+            raise InvalidInput("run_options is a function of the deps, and only for an agent of the OpenAI Agents SDK.")
         for limit in ("max_turns", "model_timeout", "tool_timeout"):
             if (value := getattr(self, limit)) is not None and value <= 0:
                 raise InvalidInput(f"{limit} must be above 0, not {value}.")
