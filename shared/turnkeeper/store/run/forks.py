@@ -118,7 +118,8 @@ def _needed(checkpoints: dict[str, str], last: dict[str, Any], read: transcript.
     earlier = [json.loads(body) for body in checkpoints.values()]
     packed = [*map(json.loads, messages.values()), *(each["request"] for each in earlier if "request" in each)]
     shared = {name for message in packed for name in transcript.references(message).values()}
-    inputs = {transcript.input_name(each["input"]["last"]) for each in earlier if "input" in each}
+    chains = [each[field] for each in earlier for field in ("input", "final") if field in each]
+    inputs = {transcript.input_name(chain["last"]) for chain in chains}
     return messages | read(shared | inputs | {each["state"] for each in earlier if isinstance(each.get("state"), str)})
 
 
