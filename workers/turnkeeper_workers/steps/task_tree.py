@@ -85,10 +85,18 @@ def here() -> Branch:
 
 def create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
     """A loop's task factory."""
-    if (parent := branch.get()) is None or options.get("context") is not None:
-        return asyncio.Task(coroutine, loop=loop, **options)
-    options.pop("context", None)
+    given = options.pop("context", None)
+    if (parent := branch.get()) is None or not (given is None or _is_a_copy(given, parent)):
+        return asyncio.Task(coroutine, loop=loop, context=given, **options)
     fork = Branch(coroutine, parent.next_place(getattr(coroutine, "__name__", "task")), parent.live)
-    fork.live[task := fork.start(loop, copy_context(), **options)] = fork
+    fork.live[task := fork.start(loop, copy_context() if given is None else given, **options)] = fork
     task.add_done_callback(fork.live.pop)
     return task
+
+
+def _is_a_copy(context: Context, parent: Branch) -> bool:
+    """LangChain runs each tool in a task with a copy of its caller's context."""
+    try:
+        return context.run(branch.get) is parent
+    except RuntimeError:  # It is the very context that is running.
+        return False
