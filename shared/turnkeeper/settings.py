@@ -40,6 +40,8 @@ class Settings(BaseSettings):
     orphan_seconds: PositiveFloat = 300
     host_seconds: PositiveFloat = 300
     grace_seconds: PositiveFloat = 5
+    session_seconds: PositiveFloat = 900
+    idle_sessions: int = Field(default=200, ge=0)
 
     max_turns: PositiveInt = 250
     max_retries: int = Field(default=10, ge=0)

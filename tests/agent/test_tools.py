@@ -1,18 +1,13 @@
 """What tools get from Turnkeeper: deps, keys, state, and sessions that stay open."""
 
 import asyncio
-import os
-import signal
-import sys
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import date
 
 import pytest
-from fastmcp.client.transports import StdioTransport
 from pydantic_ai import Agent, RunContext, Tool, WrapperToolset
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.mcp import MCPToolset
 
 from support.scripted import call, script
 from support.stepping import agent_calling, in_background, take_over
@@ -157,28 +152,6 @@ def test_each_repeat_of_an_unsafe_call_needs_its_own_permission(client, stepper,
 
     assert [part.content for part in run.messages()[2].parts] == [None, "paid"]
     assert (run.result(0), probe.starts) == ("done", {"a": 2, "b": 1})
-
-
-def test_a_worker_reuses_its_mcp_session_and_replaces_one_that_died(client, make_stepper, tmp_path):
-    server = tmp_path / "server.py"
-    server.write_text(
-        "import os\nfrom fastmcp import FastMCP\nserver = FastMCP('pids')\n"
-        "server.tool(lambda: os.getpid(), name='pid')\nserver.run(show_banner=False)\n"
-    )
-    # On a busy machine, the server's imports take longer than the 5 seconds that it has by default.
-    toolset = MCPToolset(StdioTransport(sys.executable, [str(server)], keep_alive=False), init_timeout=60)
-    stepper = make_stepper(Agent("test", name="agent", toolsets=[toolset]))
-
-    def pid():
-        run = client.start("agent", "Go")
-        stepper.run()
-        assert run.result(0) and run.turns == 2
-        return int(run.messages()[-2].parts[0].content)
-
-    first = pid()
-    assert pid() == first
-    os.kill(first, signal.SIGKILL)
-    assert pid() != first
 
 
 def test_current_call_outside_a_tool_says_so():

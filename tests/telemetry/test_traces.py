@@ -158,7 +158,9 @@ def test_an_applications_own_choices_stand(client, make_stepper, apps_spans, mon
     Agent.instrument_all(choice == "for all")
     client.start("agent", "A private matter")
     stepper = make_stepper(agent)
-    stepper.engine.runners = {"agent": UserCode(stepper.catalog.agents, stepper.database.settings, is_traced=True)}
+    stepper.engine.runners = {
+        "agent": UserCode(stepper.catalog.agents, stepper.database.settings, None, is_traced=True)
+    }
     stepper.run()
     stepper.user_code.close()
 

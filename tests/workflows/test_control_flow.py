@@ -104,7 +104,7 @@ def test_a_function_that_polls_its_own_wait_is_parked_and_not_failed(play):
 
 def test_a_retry_does_not_go_on_from_work_that_a_handler_has_undone(play, probe):
     def ask():
-        return loop_client.with_options(base_url=url, max_retries=0).models.list()
+        return loop_client.with_options(base_url=url, max_retries=0).embeddings.create(model="scripted", input="")
 
     @workflow
     async def order():

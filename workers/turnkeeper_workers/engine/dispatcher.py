@@ -156,8 +156,16 @@ class Dispatcher:
             ]
             for subject, next_at in sorted(limiter.new_paces.items()):
                 limits.set_pace(connection, subject, next_at)
-        self.broker.publish(tickets)
+        self.broker.publish(self._to_holders(tickets))
         return choice
+
+    def _to_holders(self, tickets: list[Ticket]) -> list[Ticket]:
+        """A run with open sessions waits for the worker that has them, as long as that one takes turns."""
+        if self.only or not any(ticket.holder for ticket in tickets):
+            return tickets
+        with self.database.connect() as connection:
+            alive = {each.id for each in workers.alive(connection) if each.has_own_queue and not each.draining}
+        return [it._replace(queue=queues.of_worker(it.holder)) if it.holder in alive else it for it in tickets]
 
     def _room(self, loads: list[dispatch.Load]) -> Counter[str]:
         room = Counter({queue: window(self._slots[queue]) for queue in self.me.queues})
@@ -223,21 +231,18 @@ class Dispatcher:
         """A queue is first in, first out: if it holds fewer tickets than were sent, the oldest are the missing ones."""
         sent: dict[str, list[tuple[Ticket, float]]] = defaultdict(list)
         with self.database.connect() as connection:
-            for ticket, age in dispatch.unclaimed(connection, self.only):
-                sent[ticket.queue].append((ticket, age))
+            unclaimed = [each for each in dispatch.unclaimed(connection, self.only) if each[0].queue in self.me.queues]
+        for ticket, (_, age) in zip(self._to_holders([ticket for ticket, _ in unclaimed]), unclaimed, strict=True):
+            sent[ticket.queue].append((ticket, age))
         missing, untouched = [], []
-        for queue in self.me.queues:
-            if (
-                sent[queue]
-                and sent[queue][0][1] >= self.missing_seconds
-                and (size := self.broker.size(queue)) is not None
-            ):
-                missing += [ticket.run_id for ticket, _ in sent[queue][: max(len(sent[queue]) - size, 0)]]
-                untouched += [queue] if size else []
+        for queue, waiting in sent.items():
+            if waiting[0][1] >= self.missing_seconds and (size := self.broker.size(queue)) is not None:
+                missing += [ticket.run_id for ticket, _ in waiting[: max(len(waiting) - size, 0)]]
+                untouched += [queue] if size and queue in self.me.queues else []
         if missing:
             with self.database.one_write() as connection:
                 tickets = dispatch.mark_replaced(connection, missing, self.missing_seconds)
-            self.broker.publish(tickets)
+            self.broker.publish(self._to_holders(tickets))
         return untouched
 
     def _serve(self) -> None:

@@ -161,8 +161,10 @@ class Turn:
 
         self._writes += 1
         self._persistently(lambda: turns.write(self._database, claim, self._writes, end))
-        is_published = claim.latest.row["published_at"] is not None
-        return Ticket(claim.id, claim.epoch, claim.name, claim.step + 1, claim.queue) if is_published else None
+        if claim.latest.row["published_at"] is None:
+            return None
+        holder = self._worker if claim.latest.row["sessions"] else None
+        return Ticket(claim.id, claim.epoch, claim.name, claim.step + 1, claim.queue, holder)
 
     def _sign(self, run: LockedRun, outcome: Outcome) -> None:
         where = {"step": self.run.step, "worker": self._worker, "version": self._version}

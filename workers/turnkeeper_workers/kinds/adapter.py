@@ -94,12 +94,6 @@ class Adapter(ABC):
         """False saves a read of the journal."""
         return True
 
-    def needs_home_loop(self, agent: Any) -> bool:
-        return False
-
-    async def close(self) -> None:  # noqa: B027 (most have nothing to close)
-        """On the home loop."""
-
     @staticmethod
     async def plain_run(
         config: AgentConfig, prompt: Prompt, options: StartOptions, supplied: Any, recording: Recording

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,8 @@ class AgentConfig:
     stream: bool = False
     unsafe_to_repeat: Sequence[str] = ()
     """The names of tools whose calls are never started twice."""
+    shared_sessions: Sequence[Any] = ()
+    """The MCP toolsets or servers whose one session serves all runs on a worker. Any other is opened for each run."""
     groups: Sequence[str] = ()
     hooks: Mapping[str, str] = field(default_factory=dict)
     run_options: Callable[[Any], Mapping[str, Any]] | None = None
@@ -55,6 +58,10 @@ class AgentConfig:
             raise InvalidInput(f"hooks maps any of {', '.join(OCCASIONS)} to a Celery task's name, not {self.hooks!r}.")
         if isinstance(names := self.unsafe_to_repeat, str) or not all(isinstance(name, str) for name in names):
             raise InvalidInput(f'unsafe_to_repeat is a list of the names of tools, such as ["pay"], not {names!r:.80}.')
+        if not isinstance(shared := self.shared_sessions, list | tuple) or not all(
+            isinstance(each, AbstractAsyncContextManager) for each in shared
+        ):
+            raise InvalidInput("shared_sessions is a list of the agent's own MCP toolsets or servers, not of names.")
         times.optional_seconds(self.answer_timeout, "answer_timeout")
         group_subjects(self.groups)
 

@@ -41,6 +41,12 @@ async def open_deps(factory: Callable[..., Any] | None, shape: Any, data: Any, s
     return made
 
 
+def end_with_the_turn(factory: Callable[..., Any] | None) -> bool:
+    """Whether the deps come from a context manager."""
+    inner = inspect.unwrap(factory) if factory else None
+    return inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+
+
 @cache
 def _first_parameter(factory: Callable[..., Any]) -> list[Any]:
     """Its type, or nothing for a factory that takes no argument."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import threading
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from cachetools import TTLCache
 from turnkeeper import kinds
 from turnkeeper.errors import InvalidInput
 from turnkeeper.settings import Settings
-from turnkeeper_workers.engine.outcomes import NextTurn, Outcome
+from turnkeeper_workers.engine.outcomes import Complete, Fail, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Changes, Turn, actions
 from turnkeeper_workers.kinds import registry
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, Unreadable, reading_a_checkpoint
@@ -22,6 +21,7 @@ from turnkeeper_workers.kinds.config import AgentConfig, name_among
 from turnkeeper_workers.steps.bridge import Bridge
 from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.recording import Recording
+from turnkeeper_workers.steps.run_resources import Resources, RunResources, StoredTokens
 from turnkeeper_workers.steps.turn import Steps
 
 _CACHE_BYTES = 16 * 2**20
@@ -35,18 +35,27 @@ class UserCode:
         self,
         configs: Mapping[str, AgentConfig],
         settings: Settings,
+        sessions: StoredTokens | None,
         *,
-        remember: bool = True,
         is_traced: bool = False,
         recording: Recording | None = None,
     ) -> None:
-        self.loops = Loops()
+        """Without `sessions`, it keeps nothing of a run in memory between turns."""
+        self.loops, self.resources = Loops(), Resources(settings, sessions)
         self._configs, self._settings, self._recording = configs, settings, recording
         self._adapters = {each.adapter: each.adapter(self.loops, is_traced=is_traced) for each in configs.values()}
-        self._cache: TTLCache[str, Cached] = TTLCache(_CACHE_BYTES * remember, _CACHE_SECONDS, getsizeof=_size)
+        self._cache: TTLCache[str, Cached] = TTLCache(_CACHE_BYTES * bool(sessions), _CACHE_SECONDS, getsizeof=_size)
         self._lock = threading.Lock()
 
     def step(self, turn: Turn) -> Outcome:
+        of_run, outcome = self.resources.enter(turn.run.id, self.loops.pick()), None
+        try:
+            bridge = Bridge(of_run.loop, turn)
+            return (outcome := self._step(turn, bridge, RunResources(self.resources, of_run, turn, bridge)))
+        finally:
+            self.resources.leave(turn.run.id, has_ended=isinstance(outcome, Complete | Fail))
+
+    def _step(self, turn: Turn, bridge: Bridge, resources: RunResources) -> Outcome:
         """A turn takes its run out of the cache, so no two share an entry, and one that ends badly leaves none."""
         config = self._configs[turn.run.name]
         adapter = self._adapters[config.adapter]
@@ -56,15 +65,12 @@ class UserCode:
         given = json.loads(cached.input)
         if not turn.run.checkpoint:
             _admit(turn, adapter, given)
-        loop = self.loops.pick()
-        if loop is not self.loops.home and adapter.needs_home_loop(config.agent):
-            loop = self.loops.home
         limits = config.limits_for(given, self._settings)
         try:
             with reading_a_checkpoint():
                 checkpoint = _checkpoint(turn, adapter)
                 is_resumed = adapter.may_have_steps(checkpoint)
-                steps = Steps(turn, Bridge(loop, turn), given, checkpoint, limits, self, self._recording, is_resumed)
+                steps = Steps(turn, bridge, resources, given, checkpoint, limits, self, self._recording, is_resumed)
                 adapter_turn = adapter.begin(config, steps, cached)
         except Unreadable as cause:
             return cause.block(turn.run.id)
@@ -81,9 +87,7 @@ class UserCode:
         return registry.adapter_of(agent).output_of(agent, output)
 
     def close(self) -> None:
-        for adapter in self._adapters.values():
-            with suppress(TimeoutError):
-                asyncio.run_coroutine_threadsafe(adapter.close(), self.loops.home.loop).result(5)
+        self.resources.close()
         self.loops.close()
 
 

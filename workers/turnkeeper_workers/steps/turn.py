@@ -21,6 +21,7 @@ from turnkeeper_workers.steps.journal import Journal
 from turnkeeper_workers.steps.mailbox import Mailbox
 from turnkeeper_workers.steps.parking import GRACE_SECONDS, TurnCalls
 from turnkeeper_workers.steps.recording import Recording
+from turnkeeper_workers.steps.run_resources import RunResources
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.usage import Meter
 
@@ -61,6 +62,7 @@ class Steps:
         self,
         turn: Turn,
         bridge: Bridge,
+        resources: RunResources,
         given: dict[str, Any],
         checkpoint: dict[str, Any],
         limits: Limits,
@@ -70,7 +72,7 @@ class Steps:
     ) -> None:
         """`given` is what the run was started with. The journal is read only if the turn `is_resumed`."""
         self.turn, self.bridge, self.given, self.checkpoint, self.limits = turn, bridge, given, checkpoint, limits
-        self.registry, self.recording = registry, recording
+        self.resources, self.registry, self.recording = resources, registry, recording
         state = checkpoint.get("state", {}) if checkpoint else given.get("state", {})
         self.journal = Journal(turn, state, is_resumed=is_resumed)
         self.mailbox = Mailbox(turn, bridge, checkpoint, self.journal.values("message"))

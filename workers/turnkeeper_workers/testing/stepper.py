@@ -5,11 +5,13 @@ from __future__ import annotations
 import secrets
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 
 from turnkeeper.settings import Settings
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.fleet.hooks import HookCall
+from turnkeeper.store.turn import turns
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.engine.dispatcher import Dispatcher
 from turnkeeper_workers.engine.engine import Engine
@@ -59,7 +61,8 @@ class Stepper:
         hooks = self.catalog.hooks_by_queue(me.queues)
         self.database, self.flags, self.tickets = Database(settings), SharedFlags(), Tickets()
         self.dispatcher = Dispatcher(me, self.database, locks, self.tickets, self.flags, hooks=hooks, missing_seconds=0)
-        self.user_code = UserCode(self.catalog.agents, settings, remember=remember, recording=recording)
+        sessions = partial(turns.sessions, self.database) if remember else None
+        self.user_code = UserCode(self.catalog.agents, settings, sessions, recording=recording)
         self.engine = Engine(
             worker=me.id,
             version=settings.code_version or "unknown",

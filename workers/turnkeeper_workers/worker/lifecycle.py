@@ -49,7 +49,7 @@ def attach(app: Celery, service: Service) -> None:
                 trace_export.warn_of_missing_exporters()
                 self.beat = _heartbeat(service, worker)
                 if service.agents and Stickiness.suits(app, worker):
-                    service.route = Stickiness(worker, service.id).route
+                    service.route, service.has_own_queue = Stickiness(worker, service.id).route, True
                 patches.apply(worker)
                 signals.worker_shutting_down.connect(self.drain, weak=False)
 

@@ -8,18 +8,25 @@ from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 
+from celery.utils.log import LoggingProxy
 from celery.worker import state
 from kombu.transport import redis, virtual
 
 
 def apply(worker: Any) -> None:
     """Apply the patches that this worker needs. Each holds for the whole process, and so for a host app's tasks."""
+    give_redirected_streams_a_descriptor()
     broker, pool = worker.app.connection_for_read(), worker.pool_cls.__module__
     if broker.transport.driver_type == "redis" and broker.transport_options.get("ack_emulation", True):
         guard_closed_channels()
     # Without an event loop, a prefork pool collects its results in a thread.
     if pool == "celery.concurrency.thread" or (pool == "celery.concurrency.prefork" and not worker.use_eventloop):
         iterate_over_copies_of_requests()
+
+
+def give_redirected_streams_a_descriptor() -> None:
+    """Celery replaces `sys.stderr` with an object that no subprocess can inherit, and a stdio MCP server has to."""
+    LoggingProxy.fileno = lambda _: 2
 
 
 @cache

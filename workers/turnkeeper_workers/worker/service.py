@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from celery import Celery
@@ -18,6 +19,7 @@ from turnkeeper.store.db import notifications
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.run.filters import Only
+from turnkeeper.store.turn import turns
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.coding.relay.relay import Relay
 from turnkeeper_workers.engine.dispatcher import Dispatcher
@@ -54,6 +56,7 @@ class Service:
         self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self.flags = SharedFlags()
         self.route: Callable[[Ticket], Ticket] = lambda ticket: ticket
+        self.has_own_queue = False
         self._main_pid = os.getpid()
         self._dispatcher: Dispatcher | None = None
         self._relay: Relay | None = None
@@ -94,7 +97,8 @@ class Service:
         self, queues: list[str], slots: int, on_scan: Callable[[list[str]], None], on_beat: Callable[[], None]
     ) -> None:
         """Start dispatching. Only the main process does."""
-        me = workers.Worker(self.id, queues, slots, {queue: self.catalog.subjects(queue) for queue in queues})
+        subjects = {queue: self.catalog.subjects(queue) for queue in queues}
+        me = workers.Worker(self.id, queues, slots, subjects, has_own_queue=self.has_own_queue)
         hooks = None if self.only else self.catalog.hooks_by_queue(queues)
         locks, broker = open_locks(self.settings), CeleryBroker(self.app)
         self._dispatcher = Dispatcher(
@@ -141,10 +145,13 @@ class Service:
         leases = Leases(self.database, open_locks(self.settings), self.flags, lock_first=os.getpid() != self._main_pid)
         leases.start()
         unheard = self.app.conf.broker_transport == memory_transport.TRANSPORT and os.getpid() != self._main_pid
+        sessions = partial(turns.sessions, self.database)
         return Engine(
             worker=self.id,
             version=self.version,
-            runners=self.catalog.runners(UserCode(self.agents, self.settings, is_traced=provider is not None)),
+            runners=self.catalog.runners(
+                UserCode(self.agents, self.settings, sessions, is_traced=provider is not None)
+            ),
             database=self.database,
             leases=leases,
             flags=self.flags,

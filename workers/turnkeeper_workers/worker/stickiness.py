@@ -1,4 +1,4 @@
-"""Sends an agent's next turn back to the worker that has its history parsed, while that worker has a slot to spare."""
+"""Sends an agent's next turn back to the worker that has its sessions open, or its history parsed and a free slot."""
 
 from __future__ import annotations
 
@@ -24,14 +24,15 @@ class Stickiness:
 
     @staticmethod
     def suits(app: Celery, worker: Any) -> bool:
-        """A host app's queues are not ours to add to, and the children of a pool share no memory."""
-        is_threaded = worker.pool_cls.__module__ == "celery.concurrency.thread"
-        return app.main == "turnkeeper" and is_threaded and is_redis(app)
+        """The children of a pool share no memory."""
+        return worker.pool_cls.__module__ in ("celery.concurrency.thread", "celery.concurrency.solo") and is_redis(app)
 
     def route(self, ticket: Ticket) -> Ticket:
         """A full worker leaves the run to the others, and to the tickets that are already waiting."""
         consumer = self._worker.consumer.task_consumer
-        has_room = consumer and len(state.reserved_requests) < self._worker.concurrency
-        if has_room and queues.agent_of(ticket.queue) and all(map(consumer.consuming_from, (ticket.queue, self._own))):
+        # In a host app, a slot that is free now may go to a long task of the app's own.
+        has_room = self._worker.app.main == "turnkeeper" and len(state.reserved_requests) < self._worker.concurrency
+        is_wanted = consumer and (has_room or ticket.holder)
+        if is_wanted and queues.agent_of(ticket.queue) and all(map(consumer.consuming_from, (ticket.queue, self._own))):
             return ticket._replace(queue=self._own)
         return ticket

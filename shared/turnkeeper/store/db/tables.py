@@ -124,6 +124,8 @@ class RunRow(Table, table=True):
 
     epoch: int = _counter()
     worker: str | None = _column(sa.Text, null=True)
+    sessions: dict[str, str] | None = _column(Json, null=True)
+    """A token for each session that `worker` has opened for the run. Its turns go back there."""
     writes: int = _counter()
     """Counts the turns' writes, so that one whose reply was lost can be sent again."""
     step: int = _counter()
@@ -194,6 +196,7 @@ class WorkerRow(Table, table=True):
     """For each queue, its agent's model and groups."""
     slots: int = _column(sa.Integer)
     draining: bool = _column(sa.Boolean)
+    has_own_queue: bool = _column(sa.Boolean, default="0")
     started_at: datetime = _column(Moment)
     expires_at: datetime = _column(Moment)
 

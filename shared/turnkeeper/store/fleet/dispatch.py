@@ -23,7 +23,8 @@ from turnkeeper.store.turn.claims import Ticket
 _ADVISORY_LOCK = 0x7475726E6B_02
 _BATCH = 500
 _NOW = sa.select(now())
-_TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue)
+_HOLDER = sa.case((runs.c.sessions.is_not(None), runs.c.worker))
+_TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue, _HOLDER)
 
 
 def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:

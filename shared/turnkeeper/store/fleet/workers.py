@@ -21,6 +21,7 @@ class Worker(NamedTuple):
     slots: int
     subjects: dict[str, list[str]]
     draining: bool = False
+    has_own_queue: bool = False
 
 
 _ALIVE = sa.select(*(workers.c[field] for field in Worker._fields)).where(workers.c.expires_at > now())

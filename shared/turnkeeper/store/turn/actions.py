@@ -50,6 +50,10 @@ def hand_over(name: str, child_id: str) -> Action:
     return lambda run: holds.hand_over(run, name, run.relative(child_id))
 
 
+def note_sessions(tokens: dict[str, str]) -> Action:
+    return lambda run: run.set(sessions=tokens)
+
+
 def cool_down(subject: str, seconds: float) -> Action:
     return lambda run: limits.cool_down(run.connection, subject, run.now + timedelta(seconds=seconds))
 

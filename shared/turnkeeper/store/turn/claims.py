@@ -16,6 +16,8 @@ class Ticket(NamedTuple):
     step: int
     queue: str = ""
     """Where to send it."""
+    holder: str | None = None
+    """The worker that has the run's sessions open."""
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Claim(NamedTuple):
     budgeted: bool
     limited: bool
     pinned: bool
+    sessions: dict[str, str] | None
     cancel_requested: bool
     """This is the turn that cleans up."""
     latest: Seen

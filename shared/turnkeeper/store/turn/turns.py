@@ -93,6 +93,13 @@ def standing(database: Database, run_ids: Collection[str]) -> dict[str, tuple[in
         return {row.id: (row.epoch, row.cancel_requested) for row in connection.execute(query)}
 
 
+def sessions(database: Database, run_ids: Collection[str]) -> dict[str, dict[str, str]]:
+    """Of the runs that have not ended."""
+    query = sa.select(runs.c.id, runs.c.sessions).where(runs.c.id.in_(run_ids), runs.c.ended_at.is_(None))
+    with database.connect() as connection:
+        return {row.id: row.sessions or {} for row in connection.execute(query)}
+
+
 @contextmanager
 def owning(database: Database, claim: Claim) -> Iterator[LockedRun]:
     """The run under its lock, if it is still this turn's."""

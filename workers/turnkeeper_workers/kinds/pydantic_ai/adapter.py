@@ -13,7 +13,7 @@ from turnkeeper.encoding import typed
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.pydantic_ai import checkpoints, replay
-from turnkeeper_workers.kinds.pydantic_ai.sessions import AnyAgent, Sessions, leaf_models, opening_toolsets
+from turnkeeper_workers.kinds.pydantic_ai.models import AnyAgent, Connections, leaf_models
 from turnkeeper_workers.kinds.pydantic_ai.turn import AgentTurn
 from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.turn import Steps
@@ -31,7 +31,7 @@ class PydanticAIAdapter(Adapter):
 
     def __init__(self, loops: Loops, *, is_traced: bool) -> None:
         super().__init__(loops, is_traced=is_traced)
-        self._sessions = Sessions(loops)
+        self._connections: dict[int, Connections] = {}
 
     @staticmethod
     def name_of(agent: AnyAgent) -> str | None:
@@ -57,16 +57,11 @@ class PydanticAIAdapter(Adapter):
         return output
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> AgentTurn:
-        return AgentTurn(config, steps, cached, self._sessions, self.is_traced)
+        connections = self._connections.setdefault(id(config.agent), Connections(config.agent))
+        return AgentTurn(config, steps, cached, connections, self.loops, self.is_traced)
 
     def may_have_steps(self, checkpoint: dict[str, Any]) -> bool:
         return bool(checkpoint) and "request" not in checkpoint
-
-    def needs_home_loop(self, agent: AnyAgent) -> bool:
-        return bool(opening_toolsets(agent))  # An open session cannot move.
-
-    async def close(self) -> None:
-        await self._sessions.close()
 
     @staticmethod
     def report(run: Run) -> dict[str, Any]:

@@ -30,10 +30,12 @@ from pydantic_core import SchemaValidator, core_schema
 from pydantic_graph import End
 
 from turnkeeper.encoding import plain
-from turnkeeper_workers.kinds.pydantic_ai import run_state
-from turnkeeper_workers.kinds.pydantic_ai.sessions import Sessions, leaf_models
+from turnkeeper_workers.kinds.pydantic_ai import internals, run_state
+from turnkeeper_workers.kinds.pydantic_ai.models import leaf_models
 from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
+from turnkeeper_workers.kinds.pydantic_ai.toolsets import Keeper
 from turnkeeper_workers.steps import context, conversation
+from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.turn import Steps
 
 
@@ -42,7 +44,8 @@ class Durable(AbstractCapability[Any]):
     """It sits innermost, so users' hooks and wrappers see no change."""
 
     steps: Steps
-    sessions: Sessions
+    loops: Loops
+    keeper: Keeper
     retries: dict[str, int]
     """The tools' counts from earlier turns, until they are prepared."""
     tools: Tools | None = None
@@ -56,14 +59,15 @@ class Durable(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Journaled(toolset, self)
+        return _Journaled(self.keeper.keep(toolset), self)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """A provider's own client would sleep between retries and hold the worker, so the engine retries instead."""
         model, settings = request_context.model, request_context.model_settings or {}
-        self.sessions.bind(model)
+        for each in leaf_models(model) if self.loops.are_several else ():
+            internals.bind_to_this_loop(each.provider)
         can_be_told = all("max_retries" not in each.unsupported_settings for each in leaf_models(model))
         if can_be_told and "max_retries" not in {**(model.settings or {}), **settings}:
             request_context.model_settings = {**settings, "max_retries": 0}

@@ -26,25 +26,30 @@ from turnkeeper_workers.engine.outcomes import Complete, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Cached, Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.kinds.deps import open_deps
-from turnkeeper_workers.kinds.pydantic_ai import model_errors, run_state, tracing
+from turnkeeper_workers.kinds.deps import end_with_the_turn, open_deps
+from turnkeeper_workers.kinds.pydantic_ai import run_state, tracing
 from turnkeeper_workers.kinds.pydantic_ai.capability import Durable, Listening, streaming_text_to
 from turnkeeper_workers.kinds.pydantic_ai.checkpoints import FORMAT, dump, dump_usage, load
 from turnkeeper_workers.kinds.pydantic_ai.history import History
+from turnkeeper_workers.kinds.pydantic_ai.models import Connections
 from turnkeeper_workers.kinds.pydantic_ai.replay import Replay
 from turnkeeper_workers.kinds.pydantic_ai.run_state import Node, Run
-from turnkeeper_workers.kinds.pydantic_ai.sessions import Sessions
 from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
+from turnkeeper_workers.kinds.pydantic_ai.toolsets import Keeper
 from turnkeeper_workers.kinds.pydantic_ai.workspace import WorkspaceTools
-from turnkeeper_workers.steps import conversation
+from turnkeeper_workers.steps import conversation, provider_errors
+from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.turn import Steps
 from turnkeeper_workers.steps.usage import TOKENS
 
 
 class AgentTurn:
-    def __init__(self, config: AgentConfig, steps: Steps, cached: Cached, sessions: Sessions, is_traced: bool) -> None:
-        self._config, self._steps, self._sessions, self._is_traced = config, steps, sessions, is_traced
+    def __init__(
+        self, config: AgentConfig, steps: Steps, cached: Cached, connections: Connections, loops: Loops, is_traced: bool
+    ) -> None:
+        self._config, self._steps, self._is_traced = config, steps, is_traced
+        self._connections = connections if steps.bridge.loop is loops.home else None
         checkpoint = steps.checkpoint
         # With no checkpoint, a restored database may have lost what this worker has stored.
         self._history: History = cached.history if checkpoint and cached.history else History()
@@ -60,7 +65,8 @@ class AgentTurn:
         self._state = run_state.forgive_retries(state) if steps.mailbox.retried else state
         self._usage: RunUsage = load(RunUsage, checkpoint.get("usage", {}))
         self._unpriced: int = checkpoint.get("unpriced", 0)
-        self._durable = Durable(steps, sessions, self._state.get("retries", {}))
+        keeper = Keeper(steps.resources, config.shared_sessions, only_sessions=end_with_the_turn(config.deps))
+        self._durable = Durable(steps, loops, keeper, self._state.get("retries", {}))
         self._draft: Draft | None = None
         self._end: tuple[dict[str, Any], dict[str, str]] | None = None
         """The checkpoint and the records that the next turn goes on from."""
@@ -68,7 +74,8 @@ class AgentTurn:
 
     async def play(self) -> Outcome:
         steps, agent = self._steps, self._config.agent
-        await self._sessions.hold(agent)
+        if self._connections:
+            await self._connections.keep_open(steps.resources)
         async with AsyncExitStack() as stack:
             stack.enter_context(AbstractAgent.using_thread_executor(steps.bridge.loop.threads))
             deps = await open_deps(self._config.deps, agent.deps_type, steps.given.get("deps"), stack)
@@ -83,7 +90,7 @@ class AgentTurn:
         steps = self._steps
         if isinstance(error, Unreadable):
             return error.block(steps.turn.run.id)
-        return model_errors.outcome_of(error, steps.limits.max_retries, from_own_model=self._durable.tools is None)
+        return provider_errors.outcome_of(error, steps.limits.max_retries, of_own_request=self._durable.tools is None)
 
     def finish(self, outcome: Outcome) -> None:
         steps = self._steps
