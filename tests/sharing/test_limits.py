@@ -102,7 +102,7 @@ def test_a_429_cools_the_provider_down_for_every_run(client, make_stepper):
     stepper.run()
 
     assert (same.refresh().status, other.refresh().status) == ("queued", "completed")
-    assert "provider:function (cooldown_until" in same.reason
+    assert "account:function:" in same.reason and "(cooldown_until" in same.reason
     make_due(stepper)
     stepper.run()
     assert throttled.result(0) == same.result(0) == "done"

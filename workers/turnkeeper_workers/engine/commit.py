@@ -89,8 +89,8 @@ def _retry(run: LockedRun, retry: Retry) -> None:
     )
     requests.open(run, {"id": f"retry-{run.step}-{run.retries}", "kind": "retry", "timeout": seconds})
     run.park(f"Retry {run.retries} of {retry.limit} is due at {until:%X} UTC, after {retry.error}")
-    for provider in [subject for subject in run.subjects if retry.cool_down and subject.startswith("provider:")]:
-        limits.cool_down(run.connection, provider, min(until, run.now + _LONGEST_COOLDOWN))
+    for account in [subject for subject in run.subjects if retry.cool_down and subject.startswith("account:")]:
+        limits.cool_down(run.connection, account, min(until, run.now + _LONGEST_COOLDOWN))
 
 
 def _crash(run: LockedRun, how: str) -> None:

@@ -23,7 +23,7 @@ class Retry:
     limit: int
     after: float | None = None
     cool_down: bool = False
-    """The provider has asked for less, so the whole fleet waits with this run."""
+    """The provider has asked for less, so all runs on the same account wait with this one."""
 
 
 @dataclass(frozen=True)

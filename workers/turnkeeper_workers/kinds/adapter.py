@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,20 @@ class ModelUse:
     client: Any = None
     """The provider's own, with a `base_url` and an `api_key`. None if it is made from the environment."""
 
+    @property
+    def provider(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Its provider, server and API key, which is a secret."""
+        prefix = self.provider.partition("-")[0].upper()
+        found = (
+            getattr(self.client, name, "") if self.client else os.environ.get(f"{prefix}_{name.upper()}", "")
+            for name in ("base_url", "api_key")
+        )
+        return self.provider, *map(str, found)
+
 
 class Adapter(ABC):
     """A process has one for each framework that it runs."""
@@ -85,6 +100,10 @@ class Adapter(ABC):
     def models_of(agent: Any) -> list[ModelUse]:
         """All that it may send requests to, for limits and cooldowns."""
         return []
+
+    @staticmethod  # noqa: B027 (most use nothing that could be missing)
+    def check() -> None:
+        """When a worker starts. Raises `InvalidInput` if the framework's version will not do."""
 
     def upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         """A checkpoint of an earlier format, in today's. Any other is returned as it is."""

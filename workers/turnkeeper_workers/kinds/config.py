@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any
 
 from turnkeeper import times
+from turnkeeper.encoding import digest
 from turnkeeper.errors import InvalidInput
 from turnkeeper.settings import Settings
 from turnkeeper.starts import check_name, group_subjects, model_subjects
 from turnkeeper_workers.engine.turn import OCCASIONS
 from turnkeeper_workers.kinds import registry
-from turnkeeper_workers.kinds.adapter import Adapter
+from turnkeeper_workers.kinds.adapter import Adapter, ModelUse
 from turnkeeper_workers.steps.turn import Limits
 
 
@@ -68,8 +69,9 @@ class AgentConfig:
     @property
     def subjects(self) -> list[str]:
         """What limits can name about this agent's runs, besides its name."""
-        of_models = {subject for use in self.adapter.models_of(self.agent) for subject in model_subjects(use.name)}
-        return group_subjects(self.groups) + sorted(of_models)
+        uses = self.adapter.models_of(self.agent)
+        of_models = {subject for use in uses for subject in model_subjects(use.name)}
+        return group_subjects(self.groups) + sorted(of_models) + ([_account(uses)] if uses else [])
 
     @cached_property
     def adapter(self) -> type[Adapter]:
@@ -85,6 +87,12 @@ class AgentConfig:
             answer_timeout=times.optional_seconds(given.get("answer_timeout", self.answer_timeout), "answer_timeout"),
             unsafe_tools=frozenset(self.unsafe_to_repeat),
         )
+
+
+def _account(uses: Sequence[ModelUse]) -> str:
+    """What a 429 cools down. An agent with several keys has an account of its own, since it may do with the others."""
+    keys = sorted({use.key for use in uses})
+    return f"account:{uses[-1].provider}:{digest(ascii(keys))[:8]}"
 
 
 def name_among(configs: Mapping[str, AgentConfig], agent: object) -> str:

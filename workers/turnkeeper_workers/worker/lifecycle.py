@@ -101,6 +101,8 @@ def _consumed_queues(app: Celery, service: Service) -> list[str]:
 def _check(service: Service) -> None:
     """Refuse to start on what waiting cannot mend."""
     try:
+        for adapter in {config.adapter for config in service.agents.values()}:
+            adapter.check()
         open_locks(service.settings)
         service.database.check_schema()
     except StoreUnavailable as error:

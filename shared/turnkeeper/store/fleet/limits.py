@@ -17,7 +17,7 @@ from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import insert
 from turnkeeper.store.db.tables import limits
 
-SUBJECTS = ("agent", "tenant", "model", "provider", "group")
+SUBJECTS = ("agent", "tenant", "model", "provider", "account", "group")
 EACH_TENANT = "tenant:*"
 
 _RULES = (limits.c.concurrency, limits.c.rate, limits.c.hours)
@@ -36,7 +36,9 @@ def subjects_of(queue: str, tenant: str | None, asked: list[str], defaults: Iter
     has_model = any(subject.startswith("model:") for subject in asked)
     kept = (subject for subject in defaults if subject.startswith("group:") or not has_model)
     named = {"agent": queues.agent_of(queue), "tenant": tenant}
-    return sorted({*(f"{kind}:{name}" for kind, name in named.items() if name), *asked, *kept})
+    # The key of a model that is given by name is that of the worker's environment.
+    accounts = (f"account:{each.removeprefix('provider:')}:default" for each in asked if each.startswith("provider:"))
+    return sorted({*(f"{kind}:{name}" for kind, name in named.items() if name), *asked, *accounts, *kept})
 
 
 def applying(in_force: Mapping[str, Limit], subjects: Iterable[str]) -> dict[str, Limit]:
@@ -48,7 +50,7 @@ def applying(in_force: Mapping[str, Limit], subjects: Iterable[str]) -> dict[str
 
 
 def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: str | None, hours: str | None) -> None:
-    """Replace the subject's limit, which also ends its cooldown."""
+    """Replace the subject's limit, which also ends its cooldown, and for a provider those of its accounts."""
     kind, _, name = str(check_label("A limit's subject", subject)).partition(":")
     if kind not in SUBJECTS or not name:
         raise InvalidInput(
@@ -61,6 +63,9 @@ def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: 
     if hours is not None:
         times.Hours.parse(hours)
     _upsert(connection, subject, concurrency=concurrency, rate=rate, hours=hours, cooldown_until=None, next_at=None)
+    if kind == "provider":
+        accounts = limits.c.subject.startswith(f"account:{name}:", autoescape=True)
+        connection.execute(sa.update(limits).where(accounts).values(cooldown_until=None))
     notifications.notify(connection, notifications.WORK)
 
 

@@ -12,8 +12,8 @@ from turnkeeper import Run, kinds
 from turnkeeper.encoding import typed
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
-from turnkeeper_workers.kinds.pydantic_ai import checkpoints, replay
-from turnkeeper_workers.kinds.pydantic_ai.models import AnyAgent, Connections, leaf_models
+from turnkeeper_workers.kinds.pydantic_ai import checkpoints, replay, versions
+from turnkeeper_workers.kinds.pydantic_ai.models import AnyAgent, Connections, client_of, leaf_models
 from turnkeeper_workers.kinds.pydantic_ai.turn import AgentTurn
 from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.turn import Steps
@@ -27,6 +27,7 @@ class PydanticAIAdapter(Adapter):
         | {"max_turns", "stream", "chat", "answer_timeout"}
     )
     upgrade = staticmethod(checkpoints.upgrade)
+    check = staticmethod(versions.check)
     plain_run = staticmethod(replay.plain_run)
 
     def __init__(self, loops: Loops, *, is_traced: bool) -> None:
@@ -41,7 +42,7 @@ class PydanticAIAdapter(Adapter):
     def models_of(agent: AnyAgent) -> list[ModelUse]:
         if isinstance(agent.model, str | None):
             return [ModelUse(agent.model)] if agent.model else []
-        leaves = [ModelUse(each.model_id, each.provider and each.provider.client) for each in leaf_models(agent.model)]
+        leaves = [ModelUse(each.model_id, client_of(each)) for each in leaf_models(agent.model)]
         return leaves if leaves[0].name == agent.model.model_id else [ModelUse(agent.model.model_id), *leaves]
 
     @staticmethod

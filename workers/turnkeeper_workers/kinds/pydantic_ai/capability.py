@@ -10,8 +10,11 @@ from pydantic_ai import (
     AbstractToolset,
     AgentStreamEvent,
     CallDeferred,
+    CallToolsNode,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRequestNode,
+    ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
     RunContext,
@@ -23,19 +26,20 @@ from pydantic_ai import (
     WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ProcessEventStream
-from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_core import SchemaValidator, core_schema
 from pydantic_graph import End
 
 from turnkeeper.encoding import plain
-from turnkeeper_workers.kinds.pydantic_ai import internals, run_state
-from turnkeeper_workers.kinds.pydantic_ai.models import leaf_models
+from turnkeeper_workers.kinds.pydantic_ai import run_state, versions
+from turnkeeper_workers.kinds.pydantic_ai.models import NEEDS_FINISH_REASON, broke_off, client_of, leaf_models
 from turnkeeper_workers.kinds.pydantic_ai.tools import Tools
 from turnkeeper_workers.kinds.pydantic_ai.toolsets import Keeper
+from turnkeeper_workers.kinds.pydantic_ai.versions import ToolFailed
 from turnkeeper_workers.steps import context, conversation
 from turnkeeper_workers.steps.event_loops import Loops
+from turnkeeper_workers.steps.provider_errors import IncompleteResponse
 from turnkeeper_workers.steps.turn import Steps
 
 
@@ -50,6 +54,7 @@ class Durable(AbstractCapability[Any]):
     """The tools' counts from earlier turns, until they are prepared."""
     tools: Tools | None = None
     """Set once the turn has its response."""
+    run: Any = None
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -67,11 +72,39 @@ class Durable(AbstractCapability[Any]):
         """A provider's own client would sleep between retries and hold the worker, so the engine retries instead."""
         model, settings = request_context.model, request_context.model_settings or {}
         for each in leaf_models(model) if self.loops.are_several else ():
-            internals.bind_to_this_loop(each.provider)
-        can_be_told = all("max_retries" not in each.unsupported_settings for each in leaf_models(model))
-        if can_be_told and "max_retries" not in {**(model.settings or {}), **settings}:
+            versions.bind_to_this_loop(each.provider)
+        if not versions.HAS_RETRY_SETTING:
+            for client in filter(lambda it: hasattr(it, "max_retries"), map(client_of, leaf_models(model))):
+                client.max_retries = 0
+        elif "max_retries" not in {**(model.settings or {}), **settings} and not any(
+            "max_retries" in getattr(each, "unsupported_settings", ()) for each in leaf_models(model)
+        ):
             request_context.model_settings = {**settings, "max_retries": 0}
         return request_context
+
+    if not hasattr(AbstractCapability, "prepare_model_request"):
+        before_model_request = prepare_model_request
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        is_streamed = getattr(request_context, "streaming", False) or run_state.listener(self.run) is not None
+        if is_streamed and not self.steps.recording and broke_off(request_context.model, response):
+            raise IncompleteResponse(
+                "The response's stream ended with no finish reason. If this server never sends one, say so in the "
+                f"model's profile: {{{NEEDS_FINISH_REASON!r}: False}}"
+            )
+        return response
+
+    if not versions.NEXT_STREAMS:
+
+        async def wrap_node_run(self, ctx: RunContext[Any], *, node: Any, handler: Any) -> Any:
+            """As `agent.run` does in these versions."""
+            if isinstance(node, ModelRequestNode | CallToolsNode) and (listener := run_state.listener(self.run)):
+                async with node.stream(self.run.ctx) as stream:
+                    async for _ in listener.wrap_run_event_stream(ctx, stream=stream):
+                        pass
+            return await handler(node)
 
     async def wrap_output_process(
         self,
@@ -141,6 +174,8 @@ class _Journaled(WrapperToolset[Any]):
         unsafe = bool((tool.tool_def.metadata or {}).get(context.UNSAFE_KEY))
         try:
             return await tools.call(ctx, name, work, unsafe, tool.tool_def.timeout)
+        except versions.OwnToolFailed as failure:
+            return failure.message
         except CallDeferred as deferral:
             if not ctx.tool_call_approved:
                 raise

@@ -5,7 +5,7 @@
 | `history`, `next_message`, `fingerprint` | The messages, as `turnkeeper.transcript` describes them. |
 | `request` | The request that the next turn sends. Without one, the run is amid the calls of its last response. |
 | `run` | What else the run holds, by the names in `run_state`. |
-| `usage`, `unpriced`, `conversation`, `interrupted` | Its usage and id, and a text that a cancel cut off. |
+| `usage`, `usd`, `unpriced`, `conversation`, `interrupted` | Its usage and id, and a text that a cancel cut off. |
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import Any
 from pydantic_ai import RunUsage
 
 from turnkeeper.encoding import list_adapter, plain, typed
+from turnkeeper_workers.kinds.pydantic_ai.versions import HAS_COSTS
 
 FORMAT = "pydantic-ai/1"
 
@@ -49,6 +50,11 @@ def dump(shape: Any, value: Any, what: str = "The agent's state") -> Any:
 
 def load(shape: Any, data: Any) -> Any:
     return data if shape in (int, Any) else typed(shape, data)
+
+
+def load_usage(amounts: Mapping[str, Any]) -> RunUsage:
+    usage: RunUsage = load(RunUsage, {name: it for name, it in amounts.items() if name != "cost" or HAS_COSTS})
+    return usage
 
 
 def dump_usage(usage: RunUsage) -> dict[str, Any]:

@@ -19,13 +19,14 @@ from pydantic_ai import (
     UsageLimits,
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
-from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
 from turnkeeper.encoding import digest, dumps, plain, typed
 from turnkeeper.starts import Prompt, StartOptions, agent_run
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.deps import open_deps
+from turnkeeper_workers.kinds.pydantic_ai import versions
 from turnkeeper_workers.steps.recording import Recording, without_ids
 
 _VARYING = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id", "enqueue_id", "history_digest"}
@@ -53,6 +54,8 @@ class Replay(AbstractCapability[Any]):
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         self.ctx = ctx
+        if not versions.WRAPS_MODELS:
+            request_context.model = self.get_wrapper_model(request_context.model)
         return request_context
 
     def get_wrapper_model(self, model: Model) -> Model:
@@ -92,7 +95,7 @@ class _Replaying(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
         response = await self.request(messages, model_settings, model_request_parameters)
-        yield CompletedStreamedResponse(response, model_request_parameters=model_request_parameters, replay_events=True)
+        yield versions.stream_of(response, model_request_parameters)
 
 
 async def plain_run(

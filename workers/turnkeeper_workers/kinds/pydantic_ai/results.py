@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRequestPart, ModelRetry, ToolDenied, ToolReturn
-from pydantic_ai.exceptions import ToolFailed, ToolRetryError
+from pydantic_ai.exceptions import ToolRetryError
 
 from turnkeeper.encoding import checked, list_adapter
 from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, load
+from turnkeeper_workers.kinds.pydantic_ai.versions import ToolFailed
 from turnkeeper_workers.steps import errors
 
 ANSWERS = (ModelRetry, ToolFailed, ToolRetryError, ValidationError, ApprovalRequired, CallDeferred)
@@ -39,7 +40,11 @@ def of_answer(error: Exception, what: str) -> dict[str, Any]:
         case ApprovalRequired():
             return {"ending": "approval", "metadata": checked(error.metadata, what)}
         case CallDeferred():
-            return {"ending": "deferred", "metadata": checked(error.metadata, what), "kind": error.kind}
+            return {
+                "ending": "deferred",
+                "metadata": checked(error.metadata, what),
+                "kind": getattr(error, "kind", None),
+            }
     raise error
 
 
@@ -63,4 +68,4 @@ def replay(result: dict[str, Any]) -> Any:
             raise errors.load_validation(result)
         case {"ending": "approval"}:
             raise ApprovalRequired(result["metadata"])
-    raise CallDeferred(result["metadata"], kind=result["kind"])
+    raise CallDeferred(result["metadata"], **({"kind": result["kind"]} if result["kind"] else {}))

@@ -1,34 +1,35 @@
 """What an `AgentRun` holds besides its messages: taking it out after a step, and putting it into a new run.
 
 Most of it has an accessor. The rest are plain attributes of `run.ctx.state` and `run.ctx.deps`, whose classes Pydantic
-AI does not export. Only this file touches those.
+AI does not export. Only this file touches those. `versions` lists them, with the version that brought each.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any, NoReturn
 
+import pydantic_ai
 from pydantic_ai import (
     AgentRun,
     AgentStreamEvent,
     CallToolsNode,
-    CapabilityLoadDeltaPart,
-    CompactionRecord,
     ModelMessage,
     ModelRequest,
     ModelRequestNode,
+    ModelRequestPart,
     ModelResponse,
     RunContext,
     RunUsage,
-    ToolAvailabilityDeltaPart,
     UserPromptPart,
 )
 
-from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, dump_usage, load, retries_after
+from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, dump_usage, load, load_usage, retries_after
 from turnkeeper_workers.steps.usage import TOKENS
 
 Run = AgentRun[Any, Any]
@@ -41,9 +42,9 @@ _AS_THEY_ARE: dict[str, Any] = {
     "metadata": Any,
     "last_max_tokens": int,
     "default_output_modes": Any,
-    "compactions": list[CompactionRecord],
+    "compactions": list[getattr(pydantic_ai, "CompactionRecord", Any)],  # type: ignore[misc]
 }
-_Loads = list[CapabilityLoadDeltaPart | ToolAvailabilityDeltaPart]
+_Loads = list[ModelRequestPart]
 
 
 @dataclass
@@ -61,17 +62,18 @@ def capture(run: Run, node: Node, retries: dict[str, int]) -> tuple[State, Model
     """The state, and the request to send if `node` is one. `retries` stand until the run has prepared its tools."""
     state, deps = run.ctx.state, run.ctx.deps
     tools, messages = deps.tool_manager, run.all_messages()
-    found = {name: dump(shape, value) for name, shape in _AS_THEY_ARE.items() if (value := getattr(state, name))} | {
+    events, submission = getattr(state, "event_stream_buffer", None), getattr(deps, "run_submission", None)
+    found = {
+        name: dump(shape, value) for name, shape in _AS_THEY_ARE.items() if (value := getattr(state, name, None))
+    } | {
         "pending": _dump_pending(run.pending_messages),
         "loads": _loads(run.pending_messages),
-        "events": state.event_stream_buffer and dump(list[AgentStreamEvent], list(state.event_stream_buffer)),
+        "events": events and dump(list[AgentStreamEvent], list(events)),
         "compaction": _compaction(run),
         "new_message_index": deps.new_message_index,
-        "submission": deps.run_submission and _dump_submission(deps.run_submission),
-        "retries": retries_after(tools.ctx.retries, tools.failed_tools, tools.succeeded_tools)
-        if tools.ctx
-        else retries,
-        "refused": sorted(tools.availability_refused),
+        "submission": submission and _dump_submission(submission),
+        "retries": _retries(tools) if tools.ctx else retries,
+        "refused": sorted(getattr(tools, "availability_refused", ())),
     }
     request = None
     # The node that resumes a suspended response has no request of its own, and is made again from the history.
@@ -80,18 +82,20 @@ def capture(run: Run, node: Node, retries: dict[str, int]) -> tuple[State, Model
     elif isinstance(node, CallToolsNode) and node.model_response is not last_response(messages):
         found["response"] = dump(ModelResponse, node.model_response)
     found = {name: value for name, value in found.items() if value}
-    if deps.resumed_request_index is not None:
-        found["resumed"] = deps.resumed_request_index
-    if deps.established_tool_names is not None:
-        found["established"] = sorted(deps.established_tool_names)
+    if (resumed := _resumed_place(run)) is not None:
+        found["resumed"] = resumed
+    if (established := getattr(deps, "established_tool_names", None)) is not None:
+        found["established"] = sorted(established)
     return found, request
 
 
 def restore(run: Run, stored: State, history: list[ModelMessage], request: ModelMessage | None) -> None:
     """Put a new run where `capture` found one. Its tools' retries are set as they are prepared."""
     state, deps = run.ctx.state, run.ctx.deps
+    if "submission" in stored and not hasattr(deps, "run_submission"):
+        raise ValueError("A later version of Pydantic AI has submitted the output.")
     _place(run, stored, history)
-    for name in _AS_THEY_ARE.keys() & stored.keys():
+    for name in _AS_THEY_ARE.keys() & stored.keys() & vars(state).keys():
         value = load(_AS_THEY_ARE[name], stored[name])
         if name == "metadata" and state.metadata is not None:  # The tools' context holds this very dict.
             state.metadata.clear()
@@ -101,11 +105,13 @@ def restore(run: Run, stored: State, history: list[ModelMessage], request: Model
     # `before_run` may have run again, and what it added is already among these.
     _clear(state.pending_messages)
     _add_to_queue(run, stored.get("pending"), stored.get("loads"))
-    state.event_stream_buffer[:] = load(list[AgentStreamEvent], stored["events"]) if "events" in stored else []
-    state.compaction_requests.requested = None
+    if "events" in stored or getattr(state, "event_stream_buffer", None):
+        state.event_stream_buffer[:] = load(list[AgentStreamEvent], stored.get("events", []))
+    if _compaction_request(run):
+        state.compaction_requests.requested = None
     if "compaction" in stored:
         run.request_compaction(**stored["compaction"])
-    deps.tool_manager.availability_refused.update(stored.get("refused", ()))
+    getattr(deps.tool_manager, "availability_refused", set()).update(stored.get("refused", ()))
     if "established" in stored:
         deps.established_tool_names = set(stored["established"])
     if "submission" in stored:
@@ -140,7 +146,7 @@ async def prepare_step(run: Run, response: ModelResponse) -> None:
     del history[at:]
     totals, get_instructions = dict(vars(usage)), deps.get_instructions
     for name in (*TOKENS, "cost"):
-        if (total := totals.get(name)) and (amount := getattr(response.usage, name)):
+        if (total := totals.get(name)) and (amount := getattr(response.usage, name, 0)):
             setattr(usage, name, total - amount)
     usage.requests, deps.get_instructions = usage.requests - 1, _stop
     run.ctx.state.run_step -= 1
@@ -165,6 +171,16 @@ def forgive_retries(stored: State) -> State:
     return {name: value for name, value in stored.items() if name not in ("retries", "output_retries_used")}
 
 
+def set_id(run: Run, run_id: str) -> None:
+    run.ctx.state.run_id = run_id
+
+
+def listener(run: Run) -> Any:
+    """The run's capabilities, if one of them makes it stream."""
+    root = run.ctx.deps.root_capability
+    return root if root.has_wrap_run_event_stream else None
+
+
 def has_output_validators(run: Run) -> bool:
     return bool(run.ctx.deps.output_validators)
 
@@ -177,22 +193,22 @@ def has_tool(run: Run, name: str) -> bool:
 def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[State]:
     """Collect what one call does to the run through its context, apart from the calls beside it."""
     state, effects, usage, queue = run.ctx.state, State(), ctx.usage, run.pending_messages
-    usage_before, queued_before = copy(usage), {pending.enqueue_id for pending in queue}
+    usage_before, queued_before = _copy(usage), {_id_of(pending): pending for pending in queue}
     metadata_before, output_retries_before = run.metadata and dump(Any, run.metadata), state.output_retries_used
     compaction_before = _compaction(run)
-    own_usage = ctx.usage = copy(usage)
+    own_usage = ctx.usage = _copy(usage)
     own_queue = ctx.pending_messages = type(queue)(queue)
     try:
         yield effects
     finally:
         ctx.usage, ctx.pending_messages = usage, queue
         if own_usage != usage_before:
-            usage.incr(used := own_usage - usage_before)
+            usage.incr(used := _less(own_usage, usage_before))
             effects["usage"] = dump_usage(used)
-        added = [pending for pending in own_queue if pending.enqueue_id not in queued_before]
+        added = [pending for pending in own_queue if _id_of(pending) not in queued_before]
         changes = {
             "enqueued": _dump_pending(added),
-            "dequeued": sorted(queued_before - {pending.enqueue_id for pending in own_queue}),
+            "dequeued": sorted(queued_before.keys() - set(map(_id_of, own_queue))),
             "loads": _loads(own_queue),
         }
         effects |= {name: change for name, change in changes.items() if change}
@@ -203,14 +219,14 @@ def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[State]:
             effects["compaction"] = {"requested": compaction}
         if run.metadata and (metadata := dump(Any, run.metadata)) != metadata_before:
             effects["metadata"] = metadata
-        if submission := run.ctx.deps.output_submissions.get(ctx.tool_call_id or ""):
+        if submission := getattr(run.ctx.deps, "output_submissions", {}).get(ctx.tool_call_id or ""):
             effects["submission"] = _dump_submission(submission)
             effects["output_retries"] = state.output_retries_used - output_retries_before
 
 
 def replay_effects(run: Run, ctx: RunContext[Any], effects: State) -> None:
     if "usage" in effects:
-        run.usage.incr(load(RunUsage, effects["usage"]))
+        run.usage.incr(load_usage(effects["usage"]))
     _change_queue(run, effects)
     if requested := effects.get("compaction", {}).get("requested"):
         run.request_compaction(**requested)
@@ -227,9 +243,44 @@ def last_response(messages: Sequence[ModelMessage]) -> Any:
 
 def _place(run: Run, stored: State, history: list[ModelMessage]) -> None:
     run.all_messages()[:] = history
-    appended = run.ctx.state.appended_messages
-    appended.messages = list(history)
-    appended.new_message_index = run.ctx.deps.new_message_index = stored.get("new_message_index", 0)
+    run.ctx.deps.new_message_index = stored.get("new_message_index", 0)
+    if (appended := getattr(run.ctx.state, "appended_messages", None)) is not None:
+        appended.messages, appended.new_message_index = list(history), run.ctx.deps.new_message_index
+
+
+def _retries(tools: Any) -> dict[str, int]:
+    """Early versions forget a tool's count after any step in which it did not fail."""
+    return retries_after(tools.ctx.retries, tools.failed_tools, getattr(tools, "succeeded_tools", tools.ctx.retries))
+
+
+def _resumed_place(run: Run) -> int | None:
+    deps = run.ctx.deps
+    if hasattr(deps, "resumed_request_index") or deps.resumed_request is None:
+        return getattr(deps, "resumed_request_index", None)
+    return next((at for at, message in enumerate(run.all_messages()) if message is deps.resumed_request), None)
+
+
+def _copy(usage: RunUsage) -> RunUsage:
+    own = copy(usage)
+    own.details = dict(usage.details)
+    return own
+
+
+def _less(usage: RunUsage, before: RunUsage) -> RunUsage:
+    if hasattr(usage, "__sub__"):
+        return usage - before
+    amounts: Any = {
+        name: now - (getattr(before, name, 0) or 0) for name, now in vars(usage).items() if isinstance(now, Number)
+    }
+    return RunUsage(**amounts, details=dict(Counter(usage.details) - Counter(before.details)))
+
+
+def _id_of(pending: Any) -> Any:
+    return getattr(pending, "enqueue_id", id(pending))
+
+
+def _compaction_request(run: Run) -> Any:
+    return getattr(getattr(run.ctx.state, "compaction_requests", None), "requested", None)
 
 
 def _prompt_of(request: ModelMessage) -> Any:
@@ -240,7 +291,7 @@ def _prompt_of(request: ModelMessage) -> Any:
 
 def _compaction(run: Run) -> State | None:
     """A request that names a capability holds that object, which no other process has."""
-    asked = run.ctx.state.compaction_requests.requested
+    asked = _compaction_request(run)
     return {"reason": asked.reason, "focus": asked.focus} if asked and asked.capabilities is None else None
 
 
@@ -258,19 +309,21 @@ def _dump_pending(queue: Sequence[Any]) -> list[Any]:
 
 
 def _loads(queue: Any) -> list[Any]:
-    records = copy(queue).pop_capability_loads()
+    records = copy(queue).pop_capability_loads() if hasattr(queue, "pop_capability_loads") else []
     return records and dump(_Loads, records)  # type: ignore[no-any-return]
 
 
 def _clear(queue: Any) -> None:
     queue.clear()
-    queue.pop_capability_loads()
+    if _loads(queue):
+        queue.pop_capability_loads()
 
 
 def _change_queue(run: Run, effects: State) -> None:
     _add_to_queue(run, effects.get("enqueued"), effects.get("loads"))
     for enqueue_id in effects.get("dequeued", ()):
-        run.dequeue(enqueue_id)
+        if hasattr(run, "dequeue"):
+            run.dequeue(enqueue_id)
 
 
 def _add_to_queue(run: Run, pending: list[Any] | None, loads: list[Any] | None) -> None:

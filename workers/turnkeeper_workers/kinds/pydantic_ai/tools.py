@@ -20,11 +20,11 @@ from pydantic_ai import (
     ToolCallPart,
     ToolDenied,
 )
-from pydantic_ai.exceptions import ToolFailed
 
 from turnkeeper.encoding import digest
 from turnkeeper_workers.engine.outcomes import Block, Wait
 from turnkeeper_workers.kinds.pydantic_ai import results, run_state
+from turnkeeper_workers.kinds.pydantic_ai.versions import OwnToolFailed, ToolFailed
 from turnkeeper_workers.steps import tool_calls
 from turnkeeper_workers.steps.approvals import Decision
 from turnkeeper_workers.steps.calls import InDoubt
@@ -35,7 +35,7 @@ from turnkeeper_workers.steps.turn import Steps
 Work = Callable[[], Awaitable[Any]]
 
 
-class _ChildFailed(ChildFailed, ToolFailed):
+class _ChildFailed(ChildFailed, ToolFailed):  # type: ignore[valid-type,misc]
     """The model is told of one that the tool does not catch."""
 
 
@@ -104,7 +104,8 @@ class Tools:
             elif decision.answer["decision"] == "supplied":
                 decided.calls[part.tool_call_id] = decision.answer["result"]
             else:
-                decided.calls[part.tool_call_id] = ToolFailed(decision.refusal)
+                failure = ToolFailed(decision.refusal)
+                decided.calls[part.tool_call_id] = failure.message if ToolFailed is OwnToolFailed else failure
         return decided
 
     def _needs_its_tool(self, place: str) -> bool:

@@ -14,8 +14,8 @@ from typing import Any
 from pydantic_ai import AbstractToolset, CombinedToolset, RunContext, WrapperToolset
 from pydantic_ai.capabilities import AbstractCapability
 
-from turnkeeper_workers.kinds.pydantic_ai import internals
-from turnkeeper_workers.kinds.pydantic_ai.internals import DynamicToolset
+from turnkeeper_workers.kinds.pydantic_ai import versions
+from turnkeeper_workers.kinds.pydantic_ai.versions import DynamicToolset
 from turnkeeper_workers.steps.run_resources import RunResources
 
 Toolset = AbstractToolset[Any]
@@ -119,13 +119,13 @@ def _has_state(toolset: Toolset) -> bool:
     return not all(each.__module__.startswith(("pydantic_ai.", "turnkeeper_workers.")) for each in methods)
 
 
-def _with_factory(toolset: DynamicToolset[Any], change: Callable[[Toolset], Toolset]) -> Toolset:
+def _with_factory(toolset: Any, change: Callable[[Toolset], Toolset]) -> Toolset:
     async def factory(ctx: RunContext[Any]) -> Toolset | None:
         made: Any = toolset.toolset_func(ctx)
         made = await made if inspect.isawaitable(made) else made
         return None if made is None else change(made)
 
-    return DynamicToolset(factory, per_run_step=toolset.per_run_step, id=toolset.id)
+    return DynamicToolset(factory, per_run_step=toolset.per_run_step, id=toolset.id)  # type: ignore[no-any-return]
 
 
 @asynccontextmanager
@@ -145,7 +145,7 @@ def _unconnected_copy(toolset: Any) -> Toolset:
     own.client.transport = _new_transport(toolset.client.transport)
     # A server's notice that a list has changed would go to the original.
     own.cache_tools = own.cache_resources = own.cache_prompts = False
-    internals.forget_session(own)
+    versions.forget_session(own)
     return own  # type: ignore[no-any-return]
 
 

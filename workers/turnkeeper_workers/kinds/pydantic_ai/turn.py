@@ -27,9 +27,9 @@ from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Cached, Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.deps import end_with_the_turn, open_deps
-from turnkeeper_workers.kinds.pydantic_ai import run_state, tracing
+from turnkeeper_workers.kinds.pydantic_ai import run_state, tracing, versions
 from turnkeeper_workers.kinds.pydantic_ai.capability import Durable, Listening, streaming_text_to
-from turnkeeper_workers.kinds.pydantic_ai.checkpoints import FORMAT, dump, dump_usage, load
+from turnkeeper_workers.kinds.pydantic_ai.checkpoints import FORMAT, dump, dump_usage, load, load_usage
 from turnkeeper_workers.kinds.pydantic_ai.history import History
 from turnkeeper_workers.kinds.pydantic_ai.models import Connections
 from turnkeeper_workers.kinds.pydantic_ai.replay import Replay
@@ -41,7 +41,7 @@ from turnkeeper_workers.steps import conversation, provider_errors
 from turnkeeper_workers.steps.event_loops import Loops
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.turn import Steps
-from turnkeeper_workers.steps.usage import TOKENS
+from turnkeeper_workers.steps.usage import TOKENS, price
 
 
 class AgentTurn:
@@ -63,8 +63,12 @@ class AgentTurn:
             self._messages, self._request = ModelMessagesTypeAdapter.validate_json(given), None
         state = checkpoint["run"] if checkpoint else {}
         self._state = run_state.forgive_retries(state) if steps.mailbox.retried else state
-        self._usage: RunUsage = load(RunUsage, checkpoint.get("usage", {}))
+        self._usage: RunUsage = load_usage(checkpoint.get("usage", {}))
         self._unpriced: int = checkpoint.get("unpriced", 0)
+        self._usd: float = checkpoint.get("usd", 0)
+        """What the usage's own cost leaves out, as versions of Pydantic AI that keep none have taken turns."""
+        if not versions.HAS_COSTS:
+            self._usd += float(checkpoint.get("usage", {}).get("cost", 0))
         keeper = Keeper(steps.resources, config.shared_sessions, only_sessions=end_with_the_turn(config.deps))
         self._durable = Durable(steps, loops, keeper, self._state.get("retries", {}))
         self._draft: Draft | None = None
@@ -80,7 +84,8 @@ class AgentTurn:
             stack.enter_context(AbstractAgent.using_thread_executor(steps.bridge.loop.threads))
             deps = await open_deps(self._config.deps, agent.deps_type, steps.given.get("deps"), stack)
             run = self._run = await stack.enter_async_context(agent.iter(deps=deps, **self._arguments()))
-            self._usage = run.usage
+            self._usage, self._durable.run = run.usage, run
+            run_state.set_id(run, steps.turn.run.id)
             if run.result is None and (outcome := await self._walk(run)):
                 return outcome
         assert run.result is not None
@@ -111,13 +116,12 @@ class AgentTurn:
         given, run_id = self._steps.given, self._steps.turn.run.id
         prompt, limits = given.get("prompt"), given.get("usage_limits")
         response = run_state.last_response(self._messages)
-        return {
+        newer = {"run_id": run_id, "workspace": getattr(response, "workspace_ref", None)}
+        return {name: value for name, value in newer.items() if name in versions.ITER_TAKES} | {
             "user_prompt": load(list[UserContent], prompt) if isinstance(prompt, list) else prompt,
             # Pydantic AI refuses a history that holds the run's own id. `restore` puts those messages back.
             "message_history": [message for message in self._messages if message.run_id != run_id],
-            "run_id": run_id,
             "conversation_id": self._steps.checkpoint.get("conversation"),
-            "workspace": response and response.workspace_ref,
             "model": given.get("model"),
             "model_settings": given.get("model_settings"),
             "usage": self._usage,
@@ -210,7 +214,7 @@ class AgentTurn:
             **self._history.store(
                 run.all_messages(), request, self._steps.changes.records if records is None else records
             ),
-            **({"unpriced": self._unpriced} if self._unpriced else {}),
+            **{name: amount for name, amount in (("unpriced", self._unpriced), ("usd", self._usd)) if amount},
             "run": state,
             "conversation": run.conversation_id,
             "usage": dump_usage(run.usage),
@@ -219,18 +223,24 @@ class AgentTurn:
     def _count_usage(self) -> None:
         usage = self._usage
         totals: Any = {
-            name: getattr(usage, name) for name in (*TOKENS, "requests", "tool_calls", "unmeasured_requests")
+            name: getattr(usage, name, 0) for name in (*TOKENS, "requests", "tool_calls", "unmeasured_requests")
         }
         self._steps.meter.of_framework = Counter(
-            totals | {"usd": float(usage.cost or 0), "unpriced_requests": self._unpriced}
+            totals | {"usd": float(getattr(usage, "cost", 0) or 0) + self._usd, "unpriced_requests": self._unpriced}
         )
 
     def _note_response(self, response: ModelMessage) -> None:
         if not isinstance(response, ModelResponse):
             return
         usage, steps = response.usage, self._steps
-        self._unpriced += usage.cost is None or bool(usage.unmeasured_requests)
-        used = ({} if usage.unmeasured_requests else vars(usage)) | {"usd": usage.cost and float(usage.cost)}
+        is_unmeasured = bool(getattr(usage, "unmeasured_requests", 0))
+        if versions.HAS_COSTS:
+            usd = None if usage.cost is None else float(usage.cost)
+        else:
+            usd = price(vars(usage), response.model_name)
+            self._usd += usd or 0
+        self._unpriced += usd is None or is_unmeasured
+        used = ({} if is_unmeasured else vars(usage)) | {"usd": usd}
         calls = [(str(place), call.tool_name, call.args) for place, call in enumerate(response.tool_calls)]
         steps.changes.add(conversation.responded(steps.number, response.model_name, used, response.text, calls))
 
@@ -239,5 +249,5 @@ class AgentTurn:
         steps = self._steps
         if (usage := dump_usage(self._usage)) != (before := steps.checkpoint.get("usage", {})):
             self._unpriced += answered and usage.get("cost") == before.get("cost")
-            steps.changes.checkpoint = steps.checkpoint | {"usage": usage, "unpriced": self._unpriced}
+            steps.changes.checkpoint = steps.checkpoint | {"usage": usage, "unpriced": self._unpriced, "usd": self._usd}
             steps.changes.turns = steps.number + answered

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from pydantic_ai import FunctionToolset
-from pydantic_ai.exceptions import ToolFailed
 
 from turnkeeper import spool
 from turnkeeper.redaction import excerpt
 from turnkeeper_workers.coding.command.order import CommandOrder, Result, command_run
+from turnkeeper_workers.kinds.pydantic_ai.versions import ToolFailed
 from turnkeeper_workers.steps.children import run_to_its_end
 from turnkeeper_workers.steps.context import current_call
 
