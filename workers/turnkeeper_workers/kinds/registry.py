@@ -11,6 +11,7 @@ from turnkeeper_workers.kinds.adapter import Adapter
 _ADAPTERS = {
     "turnkeeper_workers.kinds.workflow.definition:Workflow": "workflow.adapter:WorkflowAdapter",
     "pydantic_ai.agent:AbstractAgent": "pydantic_ai.adapter:PydanticAIAdapter",
+    "agents.agent:Agent": "openai_agents.adapter:OpenAIAgentsAdapter",
 }
 
 

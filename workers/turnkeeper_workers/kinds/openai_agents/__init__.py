@@ -1,0 +1,1 @@
+"""Runs an unchanged agent of the OpenAI Agents SDK."""
