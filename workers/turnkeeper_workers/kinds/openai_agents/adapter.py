@@ -12,7 +12,8 @@ from turnkeeper.encoding import typed
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.openai_agents import graph, models, replay
-from turnkeeper_workers.kinds.openai_agents.turn import FORMAT, AgentTurn, History
+from turnkeeper_workers.kinds.openai_agents.snapshot import FORMAT
+from turnkeeper_workers.kinds.openai_agents.turn import AgentTurn, History
 from turnkeeper_workers.steps.turn import Steps
 
 

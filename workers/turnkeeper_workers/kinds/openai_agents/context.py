@@ -20,10 +20,11 @@ from pydantic import BaseModel, PydanticUserError
 from turnkeeper.encoding import typed
 from turnkeeper.errors import UnstorableValue
 from turnkeeper_workers.kinds.openai_agents import graph
-from turnkeeper_workers.steps import type_hints
+from turnkeeper_workers.steps import values
 
 _SCALARS = (str, bytes, int, float, type(None), date, time, timedelta, Decimal, Enum, PurePath, UUID)
 _ABSENT = object()
+_WHOLE = ""
 
 
 def type_of(root: graph.AnyAgent) -> Any:
@@ -40,17 +41,27 @@ def type_of(root: graph.AnyAgent) -> Any:
     return next((it for it in shapes if it not in (Any, type(None)) and not isinstance(it, typing.TypeVar)), object)
 
 
+def shared_fields(context: Any, other: Any) -> list[str]:
+    """Those that hold the same object in two contexts. If the two are one, that is `_WHOLE`."""
+    if context is other:
+        return [_WHOLE]
+    others = _fields(other)
+    same = (name for name, each in _fields(context).items() if each is others.get(name, _ABSENT))
+    return [name for name in same if isinstance(name, str) and not isinstance(others[name], _SCALARS)]
+
+
 class Context:
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        self._made = {name: (type(each), _outline(each, [])) for name, each in self._fields().items()}
+    def __init__(self, value: Any, shared: list[str]) -> None:
+        """What happens within a `shared` field is not the run's to store, or to put back."""
+        self.value, self.shared = value, shared
+        self._made = {name: (type(each), self._outline(name, each)) for name, each in self._fields().items()}
         self._changed: set[str] = set()
 
     def changes(self) -> dict[str, list[Any]]:
         """Each field that is not as the deps made it: its value in a list, or an empty list if it is gone."""
         now = self._fields()
         for name in now.keys() | self._made.keys():
-            if name not in now or name not in self._made or _outline(now[name], []) != self._made[name][1]:
+            if name not in now or name not in self._made or self._outline(name, now[name]) != self._made[name][1]:
                 self._changed.add(name)
         return {name: [self._dump(name, now[name])] if name in now else [] for name in sorted(self._changed, key=str)}
 
@@ -66,9 +77,10 @@ class Context:
                 object.__delattr__(self.value, name)
 
     def _fields(self) -> dict[Any, Any]:
-        if isinstance(self.value, MutableMapping):
-            return dict(self.value)
-        return {None: self.value} if (found := _attributes(self.value)) is None else found
+        return {} if self.shared == [_WHOLE] else _fields(self.value)
+
+    def _outline(self, name: str, value: Any) -> Any:
+        return _Live(value) if name in self.shared else _outline(value, [])
 
     def _shape(self, name: str) -> Any:
         with suppress(NameError, KeyError):
@@ -79,14 +91,14 @@ class Context:
     def _dump(self, name: Any, value: Any) -> Any:
         if isinstance(name, str) and not _is_live(outline := _outline(value, [])):
             with suppress(PydanticUserError, ValueError):
-                data = type_hints.stored(value, "It", shape := self._shape(name))
+                data = values.stored(value, "It", shape := self._shape(name))
                 if _outline(typed(shape, data), []) == outline:
                     return data
         raise UnstorableValue(
             f"The run has changed {'its context' if name is None else f'{name!r} in its context'}, and that "
             f"{type(value).__name__} would not come back the same from JSON in the next turn. Make the context a "
             "dataclass whose changing fields are annotated as JSON values, dataclasses or Pydantic models. "
-            "Make clients in the deps factory, and keep what runs share outside the context."
+            "Make clients in the deps factory."
         )
 
 
@@ -125,6 +137,12 @@ def _outline(value: Any, above: list[int]) -> Any:
 
 def _is_live(outline: Any) -> bool:
     return isinstance(outline, _Live) or (isinstance(outline, list | tuple) and any(map(_is_live, outline)))
+
+
+def _fields(context: Any) -> dict[Any, Any]:
+    if isinstance(context, MutableMapping):
+        return dict(context)
+    return {None: context} if (found := _attributes(context)) is None else found
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:

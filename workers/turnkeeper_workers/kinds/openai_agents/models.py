@@ -22,15 +22,17 @@ from agents.models import get_default_model
 from openai import AsyncOpenAI
 from openai.types.responses import ResponseCompletedEvent
 
-from turnkeeper.encoding import checked
+from turnkeeper.encoding import checked, plain
+from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.kinds.openai_agents.graph import AnyAgent
 from turnkeeper_workers.steps.provider_errors import IncompleteResponse
 
 Response = dict[str, Any]
-"""The `id`, `output` and `usage` of a response of the Responses API."""
+"""The `id`, `output` and `usage` of a response of the Responses API, and whether the model `goes_on` after it."""
 
 _BROKEN_OFF = ("before receiving a finish_reason", "has no choices", "code='server_error'", "code=server_error")
 """The SDK has one class for these and for a model that misbehaves, which asking again would not mend."""
+_NO_CHECKPOINTS = "A response that stops at a checkpoint cannot be resumed here. Turn persistent reasoning off."
 
 
 def name_of(model: str | Model | None) -> str:
@@ -60,7 +62,13 @@ def tokens_of(usage: Any) -> dict[str, int | None]:
 
 def as_event(response: Response) -> ResponseCompletedEvent:
     data: Any = copy.deepcopy(response)
-    return ResponseCompletedEvent.construct(type="response.completed", sequence_number=0, response=data)
+    event = ResponseCompletedEvent.construct(type="response.completed", sequence_number=0, response=data)
+    return _going_on(event) if response.get("goes_on") else event
+
+
+def _going_on(event: ResponseCompletedEvent) -> ResponseCompletedEvent:
+    """Marks a text as a progress report, and not the answer."""
+    return Model.with_turn_decision(event, end_turn=False)
 
 
 @dataclass
@@ -75,6 +83,8 @@ class Request:
 
     async def send(self, write: Callable[[str], None] | None = None) -> Response:
         """It is streamed only if there is something to `write` its text to."""
+        if "persistent" in (plain(self.settings.reasoning or {}, "The reasoning").get("experimental") or {}):
+            raise InvalidInput(_NO_CHECKPOINTS)
         try:
             if write:
                 return await self._stream(write)
@@ -92,7 +102,9 @@ class Request:
             raise IncompleteResponse(
                 f"The server of {self.name} answered with something else than a response."
             ) from error
-        return _stored(got.response_id, got.output, got.usage)
+        if getattr(got, "checkpoint_reason", None):
+            raise InvalidInput(_NO_CHECKPOINTS)
+        return _stored(got.response_id, got.output, got.usage, goes_on=getattr(got, "end_turn", None) is False)
 
     async def _stream(self, write: Callable[[str], None]) -> Response:
         model, watched = self.model, None
@@ -101,7 +113,7 @@ class Request:
             vars(model).update({name: watched for name, value in vars(model).items() if value is client})
         # Any server but OpenAI's own is not asked for the usage by default, and budgets need it.
         settings = replace(self.settings, include_usage=self.settings.include_usage is not False)
-        items, response = [], None
+        items, response, goes_on = [], None, False
         async for event in model.stream_response(self.instructions, self.input, settings, *self.rest, **self.options):
             if event.type == "response.output_text.delta":
                 write(event.delta)
@@ -109,6 +121,7 @@ class Request:
                 items.append(event.item)
             elif event.type == "response.completed":
                 response = event.response
+                goes_on = hasattr(Model, "with_turn_decision") and vars(event) == vars(_going_on(event))
             elif event.type == "response.incomplete":
                 raise ModelBehaviorError(f"The response is incomplete: {event.response.incomplete_details}")
             elif event.type == "response.failed" or event.type == "error":
@@ -117,7 +130,7 @@ class Request:
                 raise (IncompleteResponse if passes else ModelBehaviorError)(f"The response failed: {fault}")
         if response is None or (watched and not watched.finish_reasons):
             raise IncompleteResponse(f"The stream of {self.name} ended before its response was complete.")
-        return _stored(response.id, response.output or items, response.usage)
+        return _stored(response.id, response.output or items, response.usage, goes_on=goes_on)
 
 
 def intercept(team: Iterable[AnyAgent], config: RunConfig, respond: Callable[[Request], Any]) -> RunConfig:
@@ -142,11 +155,12 @@ def intercept(team: Iterable[AnyAgent], config: RunConfig, respond: Callable[[Re
     return replace(config, model=model, model_provider=Provider())
 
 
-def _stored(response_id: str | None, output: Iterable[Any], usage: Any) -> Response:
+def _stored(response_id: str | None, output: Iterable[Any], usage: Any, *, goes_on: bool) -> Response:
     counts = {name: getattr(usage, name, 0) or 0 for name in ("input_tokens", "output_tokens", "total_tokens")}
     details = {name: getattr(usage, name, None) for name in ("input_tokens_details", "output_tokens_details")}
     items = [item.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False) for item in output]
-    return dict(checked({"id": response_id, "output": items, "usage": counts | details}, "The response"))
+    response = {"id": response_id, "output": items, "usage": counts | details, "goes_on": goes_on}
+    return dict(checked(response, "The response"))
 
 
 @dataclass

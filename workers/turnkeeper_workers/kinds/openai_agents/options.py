@@ -32,7 +32,7 @@ async def open_options(config: AgentConfig, given: Mapping[str, Any], stack: Asy
         owns_provider, run_config = "model_provider" not in run_config, RunConfig(**run_config)
         if owns_provider:
             stack.push_async_callback(run_config.model_provider.aclose)
-    for option in ("sandbox", "run_handoff_input_guardrails"):
+    for option in ("sandbox", "run_handoff_input_guardrails", "input_queue"):
         if getattr(run_config, option, None):
             raise InvalidInput(f"The SDK cannot resume every turn of a run with RunConfig.{option}. Leave it out.")
     if model := given.get("model"):

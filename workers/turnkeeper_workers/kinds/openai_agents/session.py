@@ -21,6 +21,8 @@ class HeldSession:
                 f"A {type(session).__name__} rewrites its history in the middle of a turn, which could not be "
                 "repeated after a crash. Pass the session that it wraps, and compact that between runs."
             )
+        if str(getattr(session, "db_path", "")) == ":memory:":
+            raise InvalidInput("A session in memory would not outlast the turn. Give the SQLiteSession a file.")
         self.session_id, self.session_settings = session.session_id, getattr(session, "session_settings", None)
         self._steps, self._session = steps, session
         takes_context = "wrapper" in inspect.signature(session.add_items).parameters

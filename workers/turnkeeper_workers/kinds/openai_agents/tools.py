@@ -19,6 +19,7 @@ from agents import (
     ToolInputGuardrail,
     ToolInputGuardrailData,
     ToolTimeoutError,
+    Usage,
 )
 from agents.tool import invoke_function_tool
 from agents.tool_context import ToolContext
@@ -26,7 +27,7 @@ from agents.tool_context import ToolContext
 from turnkeeper import deltas
 from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.engine.turn import Changes
-from turnkeeper_workers.kinds.openai_agents import graph, items, nested, results
+from turnkeeper_workers.kinds.openai_agents import graph, items, models, nested, results
 from turnkeeper_workers.kinds.openai_agents.context import Context
 from turnkeeper_workers.steps import tool_calls
 from turnkeeper_workers.steps.calls import InDoubt
@@ -66,8 +67,8 @@ class Tools:
         team = {agent.name: agent for agent in graph.reachable(self._root)}
 
         async def work(call: _Call) -> Entry:
-            target = await link.on_invoke_handoff(ctx, arguments)
-            if team.get(target.name) is not target:
+            target: graph.AnyAgent = await link.on_invoke_handoff(ctx, arguments)
+            if not any(target is each for each in team.values()):
                 raise InvalidInput(
                     f'The handoff "{link.tool_name}" leads to an agent "{target.name}" that the next turn could not '
                     "find. Make that agent once, and list it in an agent's handoffs, with is_enabled=False if need be."
@@ -106,7 +107,8 @@ class Tools:
         async def work(call: _Call) -> Entry:
             config, misuses = noting_errors(self._config, InvalidInput)
             state = copy.deepcopy(call.handle.state)
-            with nested.counting(ctx, config, steps.meter) as usage:
+            ctx.run_config, names = config, {models.name_of(config.model or each.model) for each in inner}
+            with nested.counting(ctx, names, steps.meter) as usage:
                 returned.append(await _invoke(tool, ctx, arguments, unsafe=call.unsafe))
             if misuses:
                 raise misuses[0]
@@ -128,7 +130,7 @@ class Tools:
         is_inspected = bool(ends_runs or tool.tool_output_guardrails or tool.output_json_schema)
         stored = results.load(entry["result"], tool, is_inspected=is_inspected)
         if not returned:
-            nested.add(ctx.usage, entry.get("usage", {}))
+            ctx.usage.add(Usage(**entry.get("usage", {})))
         return returned[0] if returned else stored
 
     async def _perform(

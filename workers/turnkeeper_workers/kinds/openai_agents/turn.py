@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import agents
-from agents import ModelRetrySettings, ModelSettings, Runner, RunResultStreaming, RunState
+from agents import ModelRetrySettings, ModelSettings, Runner, RunResultStreaming
 
 from turnkeeper import deltas
 from turnkeeper.encoding import checked, dumps
@@ -19,10 +19,12 @@ from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, Next
 from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
+from turnkeeper_workers.kinds.deps import open_deps
 from turnkeeper_workers.kinds.openai_agents import approvals, graph, hooks, items, models, replay, servers
-from turnkeeper_workers.kinds.openai_agents.context import Context
+from turnkeeper_workers.kinds.openai_agents.context import Context, shared_fields
 from turnkeeper_workers.kinds.openai_agents.options import open_options
 from turnkeeper_workers.kinds.openai_agents.session import HeldSession
+from turnkeeper_workers.kinds.openai_agents.snapshot import FORMAT, Snapshot
 from turnkeeper_workers.kinds.openai_agents.tools import Tools
 from turnkeeper_workers.steps import conversation, provider_errors, tool_calls
 from turnkeeper_workers.steps.approvals import Decision
@@ -30,11 +32,14 @@ from turnkeeper_workers.steps.carried import Carried
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.turn import Steps
 
-FORMAT = "openai-agents/1"
-
 _REQUEST = "request"
 """The journal's slot for the messages that the turn has taken (`said`), and for the `response`."""
-_UNUSABLE = (agents.ModelBehaviorError, agents.ModelRefusalError, agents.OutputGuardrailTripwireTriggered)
+_REJECTIONS = (
+    agents.ModelBehaviorError,
+    agents.ModelRefusalError,
+    agents.InputGuardrailTripwireTriggered,
+    agents.OutputGuardrailTripwireTriggered,
+)
 
 
 @dataclass
@@ -47,36 +52,21 @@ class History:
         return self.carried.size
 
 
-@dataclass
-class Snapshot:
-    """Where the run stands: between two turns, at a stop for approvals, or with its answer."""
-
-    agent: str
-    items: Any
-    """The SDK's input. It is kept apart from the state, so that a chat's next run adds only a delta to it."""
-    state: dict[str, Any] | None = None
-    """The SDK's `RunState`, while its run is under way."""
-    has_started: bool = False
-    context: dict[str, Any] = field(default_factory=dict)
-    session: dict[str, Any] | None = None
-    """What the session has yet to get."""
-    output: Any = None
-
-
 class AgentTurn:
     def __init__(self, config: AgentConfig, steps: Steps, history: History) -> None:
         self._config, self._steps, self._history = config, steps, history
         checkpoint, read = steps.checkpoint, steps.turn.read
         history.transcript.load(checkpoint, read)
         history.carried.load(checkpoint.get("input") or checkpoint.get("final"), read)
-        self._is_first = not checkpoint.keys() & {"input", "final"}
-        self._stored = self._opening() if self._is_first else json.loads(history.carried.text)
+        self._stored = json.loads(history.carried.text) or vars(Snapshot.opening(steps, config.agent.name))
         self._pauses = sorted(steps.journal.values("pause"), key=lambda pause: pause["number"])
         at = deltas.apply(self._stored, self._pauses[-1]["delta"]) if self._pauses else self._stored
         self._at = Snapshot(**at)
         self._draft: Draft | None = None
         self._next: tuple[Snapshot, list[Any]] | None = None
-        self._has_response = self._has_answer = self._is_unusable = False
+        self._answered: list[Any] | None = None
+        """The conversation before the response, once the SDK has that."""
+        self._has_answer = self._is_rejected = False
 
     async def play(self) -> Outcome:
         steps, at = self._steps, self._at
@@ -84,8 +74,7 @@ class AgentTurn:
         asked = self._pauses[-1]["asked"] if self._pauses else []
         decisions = await approvals.ask(steps, len(self._pauses), asked)
         async with AsyncExitStack() as stack:
-            options = await open_options(self._config, steps.given, stack)
-            self._context = Context(options["context"])
+            options, self._context = await self._open(stack)
             with reading_a_checkpoint():
                 self._context.restore(at.context)
             session = options.get("session")
@@ -103,6 +92,16 @@ class AgentTurn:
             # The SDK answers the model in the place of a call that was cancelled, and goes on.
             return Interrupted() if steps.halted or steps.turn.lease.stopped else await self._end(result)
 
+    async def _open(self, stack: AsyncExitStack) -> tuple[dict[str, Any], Context]:
+        """A run's first turn makes the deps twice, to learn which of their objects every run is given."""
+        config, at, other = self._config, self._at, None
+        if config.deps and at.shared is None:
+            async with AsyncExitStack() as briefly:
+                other = await open_deps(config.deps, object, self._steps.given.get("deps"), briefly)
+        options = await open_options(config, self._steps.given, stack)
+        shared = shared_fields(options["context"], other) if at.shared is None else at.shared
+        return options, Context(options["context"], shared)
+
     def outcome_of(self, error: BaseException) -> Outcome:
         steps = self._steps
         if isinstance(error, agents.UserError) and isinstance(error.__cause__, InvalidInput):
@@ -111,7 +110,7 @@ class AgentTurn:
             return error.block(steps.turn.run.id)
         if isinstance(error, servers.ServerUnreachable):
             return Retry(RunError.of(error), steps.limits.max_retries)
-        self._is_unusable = self._has_response and isinstance(error, _UNUSABLE)
+        self._is_rejected = self._answered is not None and isinstance(error, _REJECTIONS)
         outcome = provider_errors.outcome_of(error, steps.limits.max_retries)
         is_throttled = self._draft is not None and getattr(error, "status_code", None) == 429
         return replace(outcome, cool_down=True) if is_throttled and isinstance(outcome, Retry) else outcome
@@ -120,9 +119,10 @@ class AgentTurn:
         steps, journal = self._steps, self._steps.journal
         if isinstance(outcome, NextTurn) and self._next:
             self._note_end_of_turn("input", *self._next)
-        elif isinstance(outcome, Fail) and self._is_unusable and not (self._pauses or self._begun()):
+        elif isinstance(outcome, Fail) and self._is_rejected and not (self._pauses or self._begun()):
             # Nothing came of the response, and it would fail a retry in the same way.
             steps.changes.add(journal.put(_REQUEST, {"said": journal.get(_REQUEST)["said"]}))
+            self._note_transcript(self._answered or [])
         elif not steps.checkpoint:
             steps.changes.checkpoint = steps.checkpoint = self._fields(self._at.items)
         if self._draft and self._draft.text and steps.turn.lease.stopped is Stop.CANCELLED:
@@ -131,16 +131,6 @@ class AgentTurn:
             steps.changes.add(self._draft.cut_off())
             steps.changes.checkpoint = steps.checkpoint | {"interrupted": cut_off | {"state": "interrupted"}}
             steps.changes.drafting = True
-
-    def _opening(self) -> dict[str, Any]:
-        given, read = self._steps.given, self._steps.turn.read
-        prompt = [items.of_prompt(given["prompt"])] if "prompt" in given else []
-        if given.get("earlier"):
-            earlier = Snapshot(**json.loads(read(["earlier"])["earlier"]))
-            history = [] if earlier.session else earlier.items
-            return vars(Snapshot(earlier.agent, history + prompt, context=earlier.context))
-        history = items.of_messages(json.loads(read(["history"])["history"])) if given.get("history") else []
-        return vars(Snapshot(self._config.agent.name, history + prompt))
 
     async def _run(
         self, options: dict[str, Any], asked: list[approvals.Question], decisions: list[Decision], stack: AsyncExitStack
@@ -170,14 +160,21 @@ class AgentTurn:
         if not agent.model_settings.resolve(config.model_settings).retry:
             no_retries = ModelSettings(retry=ModelRetrySettings(max_retries=0))  # The engine waits without a worker.
             config = replace(config, model_settings=no_retries.resolve(config.model_settings))
-        run_hooks = hooks.for_a_turn(options.get("hooks"), agent, self._note_answer, has_started=at.has_started)
+        if "response" in entry:  # It comes at once, so its calls would outrun the guardrails that run beside it.
+            agent.input_guardrails = [replace(each, run_in_parallel=False) for each in agent.input_guardrails]
+            config.input_guardrails = [replace(each, run_in_parallel=False) for each in config.input_guardrails or ()]
+        options["run_config"] = config
+        options["hooks"] = hooks.for_a_turn(options.get("hooks"), agent, self._note_answer, has_started=at.has_started)
 
-        start, given = (team[root.name], await self._restore(team[root.name])) if at.state else (agent, self._input())
-        if isinstance(given, RunState):
-            approvals.decide(given, asked, decisions)
-        result = self._result = Runner.run_streamed(
-            start, given, **options | {"run_config": config, "hooks": run_hooks}
-        )
+        said: list[Any] = [*map(items.of_prompt, self._said)]
+        if at.state:
+            state = await at.restore(team[root.name], self._context.value)
+            approvals.decide(state, asked, decisions)
+            if said and not self._pauses:
+                state.add_input(said)
+            result = self._result = Runner.run_streamed(team[root.name], state, **options)
+        else:
+            result = self._result = Runner.run_streamed(agent, at.history + said, **options)
         try:
             if result.current_agent is not agent:
                 raise InvalidInput(f'The SDK takes another agent for "{agent.name}". Give each its own name.')
@@ -191,29 +188,14 @@ class AgentTurn:
             raise
         return result
 
-    def _input(self) -> list[Any]:
-        """For a new run of the SDK's. A session brings the conversation itself."""
-        history = [] if self._at.session else self._at.items
-        return [*history, *map(items.of_prompt, self._said)]
-
-    async def _restore(self, root: graph.AnyAgent) -> RunState[Any]:
-        data = (self._at.state or {}) | {"original_input": self._at.items}
-        try:
-            state = await RunState.from_json(root, json.loads(dumps(data)), context_override=self._context.value)
-        except (agents.UserError, ValueError) as error:
-            raise Unreadable(f"version {agents.__version__} of the OpenAI Agents SDK says: {error}") from error
-        if self._said and not self._pauses:
-            state.add_input([*map(items.of_prompt, self._said)])  # type: ignore[list-item]
-        return state
-
     async def _respond(self, request: models.Request) -> models.Response:
         steps = self._steps
-        if self._has_response or self._pauses:
+        if self._answered is not None or self._pauses:
             raise RuntimeError(f"Version {agents.__version__} of the OpenAI Agents SDK did not stop after one turn.")
         self._result.cancel("after_turn")
         if "response" not in steps.journal.get(_REQUEST):
             await self._ask_model(request)
-        self._has_response = True
+        self._answered = self._result.to_input_list()
         return dict(steps.journal.get(_REQUEST)["response"])
 
     async def _ask_model(self, request: models.Request) -> None:
@@ -240,8 +222,8 @@ class AgentTurn:
 
     async def _end(self, result: RunResultStreaming) -> Outcome:
         steps, number, shown = self._steps, len(self._pauses) + 1, result.to_input_list()
-        at = Snapshot(result.last_agent.name, None, context=self._context.changes())
-        at.session = self._session and self._session.held(f"session {steps.number} {number}")
+        at = Snapshot(result.last_agent.name, None, context=self._context.changes(), shared=self._context.shared)
+        at.session = self._session.held(f"session {steps.number} {number}") if self._session else None
         if self._has_answer and not result.interruptions:
             at.items = checked(result.to_input_list(mode="normalized"), "The conversation")
             at.output = checked(result.final_output, f'The output of "{steps.turn.run.name}"')
@@ -250,9 +232,8 @@ class AgentTurn:
             await steps.save()
             await self._write_session(at)
             return NextTurn() if steps.mailbox.unread else await self._conclude(at.output)
-        result.context_wrapper.context = None  # The SDK would store all of a dict, with its secrets.
-        at.state = result.to_state().to_json(context_serializer=lambda _: {})
-        at.items, at.has_started = at.state.pop("original_input"), result.last_agent is self._agent
+        at.keep(result)
+        at.has_started = result.last_agent is self._agent
         if not result.interruptions:
             self._next = at, shown
             return NextTurn()
@@ -284,13 +265,16 @@ class AgentTurn:
         messages = items.as_messages(shown)
         return {"format": FORMAT} | self._history.transcript.store(messages, self._steps.changes.records)
 
-    async def _save(self, shown: list[Any]) -> None:
+    def _note_transcript(self, shown: list[Any]) -> None:
         """In the middle of the turn, the checkpoint still names what the turn began with."""
         steps = self._steps
         chain = {name: steps.checkpoint[name] for name in ("input", "final") if name in steps.checkpoint}
         steps.note_checkpoint(self._fields(shown) | chain)
-        with steps.calls.counting():
-            await steps.save()
+
+    async def _save(self, shown: list[Any]) -> None:
+        self._note_transcript(shown)
+        with self._steps.calls.counting():
+            await self._steps.save()
 
     def _note_end_of_turn(self, name: str, at: Snapshot, shown: list[Any]) -> None:
         steps = self._steps
