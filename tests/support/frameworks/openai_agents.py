@@ -50,8 +50,8 @@ def response_events(text, calls=(), mark="0"):
     output = [{"type": "reasoning", "id": f"rs_{mark}", "summary": [], "encrypted_content": f"sealed {mark}"}]
     if text:
         output.append(done | {"type": "message", "id": f"msg_{mark}", "role": "assistant", "content": content})
-    for call_id, name, arguments in calls:
-        call = {"id": f"fc_{call_id}", "call_id": call_id, "name": name, "arguments": arguments}
+    for place, (call_id, name, arguments) in enumerate(calls):
+        call = {"id": f"fc_{mark}_{place}", "call_id": call_id, "name": name, "arguments": arguments}
         output.append(done | {"type": "function_call"} | call)
     usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
     usage |= {"input_tokens_details": {"cached_tokens": 4}, "output_tokens_details": {"reasoning_tokens": 2}}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 from turnkeeper.encoding import dumps
@@ -25,6 +26,14 @@ def text_of(items: Iterable[Item]) -> str:
 
 def calls_in(items: Iterable[Item]) -> list[Item]:
     return [item for item in items if item.get("type") == "function_call"]
+
+
+def rename_reused_ids(calls: Iterable[Item], history: Iterable[Any]) -> None:
+    """The SDK would take a call of an earlier run with the same id for this one, and could not resume its state."""
+    taken = {item.get("call_id") for item in history}
+    for call in calls:
+        if call["call_id"] in taken:
+            call["call_id"] = next(it for number in count(2) if (it := f"{call['call_id']}_{number}") not in taken)
 
 
 def arguments_of(call: Item) -> Any:

@@ -214,6 +214,7 @@ class AgentTurn:
         self._draft, steps.awaits_model = None, False
         used = steps.meter.report(models.tokens_of(models.as_event(response).response.usage), None, request.name)
         output, self._tools.calls = response["output"], items.calls_in(response["output"])
+        items.rename_reused_ids(self._tools.calls, self._result.input)
         calls = [(str(place), call["name"], call["arguments"]) for place, call in enumerate(self._tools.calls)]
         steps.changes.add(draft.close(stands=True))
         steps.changes.add(conversation.responded(steps.number, request.name, used, items.text_of(output), calls))
