@@ -12,6 +12,7 @@ _ADAPTERS = {
     "turnkeeper_workers.kinds.workflow.definition:Workflow": "workflow.adapter:WorkflowAdapter",
     "pydantic_ai.agent:AbstractAgent": "pydantic_ai.adapter:PydanticAIAdapter",
     "agents.agent:Agent": "openai_agents.adapter:OpenAIAgentsAdapter",
+    "langgraph.pregel:Pregel": "langgraph.adapter:LangGraphAdapter",
 }
 
 
@@ -25,5 +26,5 @@ def find(agent: object) -> type[Adapter] | None:
 
 def adapter_of(agent: object) -> type[Adapter]:
     if (adapter := find(agent)) is None:
-        raise InvalidInput(f"Expected a Pydantic AI Agent or a @workflow, and got a {type(agent).__name__}.")
+        raise InvalidInput(f"Expected an Agent, a compiled graph or a @workflow, and got a {type(agent).__name__}.")
     return adapter
