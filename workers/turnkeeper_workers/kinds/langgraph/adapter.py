@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from turnkeeper import Run, kinds
 from turnkeeper.encoding import typed
-from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.langgraph import models, nodes, replay
@@ -49,7 +48,6 @@ class LangGraphAdapter(Adapter):
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> GraphTurn:
         if config not in self._copies:
-            _check_unsafe(config)
             self._copies[config] = nodes.durable(config.agent)
         if steps.recording:
             replay.play_back(steps.recording)
@@ -60,12 +58,3 @@ class LangGraphAdapter(Adapter):
     @staticmethod
     def report(run: Run) -> dict[str, Any]:
         return {"output": replay.comparable(run.output)}
-
-
-def _check_unsafe(config: AgentConfig) -> None:
-    known = nodes.tools_of(config.agent) | {name for name, _ in nodes.leaves(config.agent) if name != "__start__"}
-    if unknown := set(config.unsafe_to_repeat) - known:
-        raise InvalidInput(
-            f'unsafe_to_repeat names "{min(unknown)}", which is neither a node of the graph nor a tool of a ToolNode '
-            f"in it. It has: {', '.join(sorted(known))}. Name one of those, or use step(..., unsafe_to_repeat=True)."
-        )

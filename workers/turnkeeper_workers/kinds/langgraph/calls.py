@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -17,38 +17,52 @@ from turnkeeper_workers.engine.outcomes import Outcome, Retry
 from turnkeeper_workers.engine.turn import Changes
 from turnkeeper_workers.kinds.langgraph.saver import Saver
 from turnkeeper_workers.steps import errors
-from turnkeeper_workers.steps.calls import Call, timeout_of
+from turnkeeper_workers.steps.calls import timeout_of
 from turnkeeper_workers.steps.children import ChildFailed
 from turnkeeper_workers.steps.functions import StepDenied
 from turnkeeper_workers.steps.journal import Entry
 from turnkeeper_workers.steps.scope import StepScope
 from turnkeeper_workers.steps.streaming import Draft
+from turnkeeper_workers.steps.tool_calls import ToolStep
 from turnkeeper_workers.steps.turn import Steps
 
+Work = Callable[[], Awaitable[Any]]
 _NOTHING = object()
 
 
-class GraphCall(Call):
+@dataclass
+class Attempt:
+    """What the calls of one attempt at a turn share."""
+
+    steps: Steps
+    saver: Saver
+    context: Any = None
+    raised: set[str] = field(default_factory=set)
+    """The slots of the tool calls that have raised."""
+
+    def forget_error(self, slot: str) -> Changes:
+        """The call runs again. An unsafe one is then in doubt."""
+        self.raised.remove(slot)
+        entry = self.steps.journal.get(slot)
+        return self.steps.journal.put(slot, {name: value for name, value in entry.items() if name != "result"})
+
+
+class GraphCall(ToolStep):
     """It has `tool_timeout`, which starts again after each model request. A request has `model_timeout`."""
 
-    def __init__(
-        self, steps: Steps, saver: Saver, name: str, slot: str, function: Callable[[], Awaitable[Any]], unsafe: bool
-    ) -> None:
-        seconds = min(steps.limits.tool_timeout, steps.limits.model_timeout)
-        super().__init__(steps, name, slot, seconds=seconds, unsafe=unsafe)
-        self.saver, self.namespace, self.scope = saver, namespace(), _OwnSteps(self)
+    def __init__(self, now: Attempt, name: str, place: str, slot: str, function: Work, unsafe: bool = False) -> None:
+        super().__init__(now.steps, name, place, slot, seconds=None, unsafe=unsafe)
+        self.seconds = min(self.seconds, now.steps.limits.model_timeout)  # How often the deadline is looked at.
+        self.saver, self.deps, self.namespace, self.scope = now.saver, now.context, namespace(), _OwnSteps(self)
         self.requests: dict[object, float] = {}
         """When each model request that is under way began."""
         self._function, self._value = function, _NOTHING
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        self._moved_at = time.monotonic()
+        self.responded_at = 0.0
 
     @property
     def deadline(self) -> float:
         limits, began = self.steps.limits, [*self.requests.values()]
-        since = max(super().deadline - self.seconds, min(began, default=self._moved_at))
+        since = max(super().deadline - self.seconds, min(began, default=self.responded_at))
         return since + (limits.model_timeout if began else limits.tool_timeout)
 
     def timed_out(self) -> Outcome:
@@ -67,8 +81,8 @@ class GraphCall(Call):
             raise
         return {"result": {"ending": "returned", "value": self.saver.dump(self._value, f"The result of the {self}")}}
 
-    def report(self, fields: Entry, seconds: float) -> Changes:
-        """The events of the responses so far go with their usage."""
+    def _take_responses(self) -> Changes:
+        """Their events are stored together with their usage."""
         changes, self.steps.changes = self.steps.changes, Changes()
         return changes
 
@@ -125,7 +139,7 @@ class NodeCall(GraphCall):
 
     def report(self, fields: Entry, seconds: float) -> Changes:
         changes = self._draft.close(stands=True) if self._draft else Changes()
-        changes.add(super().report(fields, seconds))
+        changes.add(self._take_responses())
         data = {"turn": self.steps.number, "step": self.label, "ending": fields["result"]["ending"], "seconds": seconds}
         changes.events.append(("step.finished", data))
         return changes
@@ -136,17 +150,15 @@ class ToolCall(GraphCall):
 
     _error: Exception | None = None
 
-    async def message(self, call_id: str) -> Any:
-        self.label, self._id = f"{self.name}.{call_id}", call_id
+    async def message(self) -> Any:
         match result := await self._result():
             case {"ending": "raised", "error": error}:
                 raise self._error or errors.load(error)
             case {"ending": "supplied", "value": value}:
-                return ToolMessage(
-                    value if isinstance(value, str) else dumps(value), name=self.name, tool_call_id=call_id
-                )
+                text = value if isinstance(value, str) else dumps(value)
+                return ToolMessage(text, name=self.name, tool_call_id=self.place)
             case {"ending": "denied" | "failed", "message": message}:
-                return ToolMessage(message, name=self.name, tool_call_id=call_id, status="error")
+                return ToolMessage(message, name=self.name, tool_call_id=self.place, status="error")
         return self._returned(result)
 
     async def work(self) -> Entry:
@@ -161,18 +173,11 @@ class ToolCall(GraphCall):
             return {"result": {"ending": "raised", "error": errors.dump(error)}}
 
     def report(self, fields: Entry, seconds: float) -> Changes:
-        changes = super().report(fields, seconds)
+        changes = self._take_responses()
+        changes.add(super().report(fields, seconds))
         if self._error:
-            changes.add(self.scope.forget_failures(self._error))
-        data = {"turn": self.steps.number, "call": self._id, "tool": self.name, "ending": fields["result"]["ending"]}
-        changes.events.append(("tool.finished", data | {"seconds": seconds}))
+            changes.add(self.scope.end_with(self._error))
         return changes
-
-
-def forget_error(steps: Steps, slot: str) -> Changes:
-    """The call runs again. An unsafe one is then in doubt."""
-    entry = steps.journal.get(slot)
-    return steps.journal.put(slot, {name: value for name, value in entry.items() if name != "result"})
 
 
 def namespace() -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
-from turnkeeper.encoding import checked
+from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import UnstorableValue
 from turnkeeper.model import RunError
 from turnkeeper_workers.engine.outcomes import Fail, Wait
@@ -29,10 +29,8 @@ def question(node: str, interrupt: Interrupt, tools: Collection[str]) -> Questio
     asked = {"id": interrupt.id, "node": node}
     match value:
         case {"action_requests": [*calls], "review_configs": [*configs]}:
-            allowed = [config.get("allowed_decisions") for config in configs]
-            calls = [call | {"allowed": each} for call, each in zip(calls, allowed, strict=False)] + calls[
-                len(allowed) :
-            ]
+            allowed = {config.get("action_name"): config.get("allowed_decisions") for config in configs}
+            calls = [call | {"allowed": allowed.get(call["name"])} for call in calls]
         case {"type": "tool_approval", "tool_call_id": _, "name": _, "args": _}:
             calls, asked["is_single"] = [value], True  # type: ignore[assignment]
         case _:
@@ -90,10 +88,14 @@ async def _supplied(steps: Steps, place: str, asked: Question, error: str | None
 async def _decided(steps: Steps, place: str, call: dict[str, Any], error: str | None) -> dict[str, Any]:
     """An answer that the middleware does not allow is asked for again."""
     name, allowed = call["name"], call.get("allowed")
+    kind = "external" if allowed and "respond" in allowed and "approve" not in allowed else "approval"
     for number in itertools.count():
         shown = {"description": call.get("description"), "allowed_decisions": allowed, "error": error}
-        decision = await _ask(steps, "approval", f"{place} {number}", name, call["args"], **shown)
+        decision = await _ask(steps, kind, f"{place} {number}", name, call["args"], **shown)
         decided: dict[str, Any] = {"type": "approve"}
+        if decision.answer["decision"] == "supplied":
+            result = decision.answer["result"]
+            return {"type": "respond", "message": result if isinstance(result, str) else dumps(result)}
         if not decision.approves:
             decided = {"type": "reject", "message": decision.refusal}
         elif decision.answer["args"] is not None:

@@ -67,6 +67,14 @@ def _use_of(model: BaseChatModel) -> ModelUse:
     return ModelUse(f"{provider}:{name}", getattr(model, "root_async_client", None))
 
 
+def broke_off(error: BaseException) -> bool:
+    """For an error with no HTTP status, LangChain knows best whether it passes. An empty stream is a ValueError."""
+    is_langchains = any(each.__module__ == "langchain_core.exceptions" for each in type(error).__mro__)
+    if is_langchains and not hasattr(error, "status_code"):
+        return getattr(error, "is_retryable", False) is True
+    return isinstance(error, ValueError) and "No generations found in stream" in str(error)
+
+
 @dataclass
 class _Request:
     model: str | None
@@ -142,7 +150,7 @@ class Listener(BaseCallbackHandler):
     def _end(self, run_id: UUID) -> _Request:
         request = self._requests.pop(run_id)
         if request.owner:
-            request.owner.restart_clock()
+            request.owner.responded_at = time.monotonic()
             del request.owner.requests[run_id]
         return request
 

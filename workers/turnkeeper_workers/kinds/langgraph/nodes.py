@@ -25,22 +25,9 @@ from langgraph.pregel import Pregel
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.kinds.langgraph import interrupts
-from turnkeeper_workers.kinds.langgraph.calls import NodeCall, ToolCall, forget_error, namespace
-from turnkeeper_workers.kinds.langgraph.saver import Graph, Level, Saver, level
+from turnkeeper_workers.kinds.langgraph.calls import Attempt, NodeCall, ToolCall, Work, namespace
+from turnkeeper_workers.kinds.langgraph.saver import Graph, Level, level
 from turnkeeper_workers.steps import context
-from turnkeeper_workers.steps.turn import Steps
-
-
-@dataclass
-class Attempt:
-    """What the nodes need of the turn in progress."""
-
-    steps: Steps
-    saver: Saver
-    unsafe: Collection[str]
-    context: Any = None
-    raised: set[str] = field(default_factory=set)
-    """The slots of the tool calls that have raised."""
 
 
 @dataclass
@@ -74,6 +61,15 @@ def leaves(graph: Graph) -> Iterator[tuple[str, Any]]:
 
 def tools_of(graph: Graph) -> set[str]:
     return {name for _, node in leaves(graph) if isinstance(node, ToolNode) for name in node.tools_by_name}
+
+
+def check_unsafe(graph: Graph, names: Collection[str]) -> None:
+    known = tools_of(graph) | {name for name, _ in leaves(graph) if name != START}
+    if unknown := set(names) - known:
+        raise InvalidInput(
+            f'unsafe_to_repeat names "{min(unknown)}", which is neither a node of the graph nor a tool of a ToolNode '
+            f"in it. It has: {', '.join(sorted(known))}. Name one of those, or use step(..., unsafe_to_repeat=True)."
+        )
 
 
 def _is_subgraph(bound: Any) -> Any:
@@ -112,22 +108,24 @@ class _Node(Runnable[Any, Any]):
             await interrupts.pass_breakpoint(now.steps, now.saver, "after", self._name, task, output)
         return output
 
-    async def _run_node(self, now: Attempt, label: str, function: Any) -> Any:
-        call = NodeCall(now.steps, now.saver, self._name, _task_id(), function, self._name in now.unsafe)
-        call.label, call.deps = label, now.context
+    async def _run_node(self, now: Attempt, label: str, function: Work) -> Any:
+        call = NodeCall(now, self._name, label, _task_id(), function)
+        call.label = label
         update = await call.update()
         now.saver.journalled.add(_task_id())
         return update
 
-    async def _run_subgraph(self, now: Attempt, label: str, function: Any) -> Any:
+    async def _run_subgraph(self, now: Attempt, label: str, function: Work) -> Any:
+        with now.steps.calls.counting():
+            await now.saver.save()  # The subgraph's namespace is made from the id of its parent's checkpoint.
         token = level.set(Level(self._bound, f"{label}/"))
         try:
             return await function()
         finally:
             level.reset(token)
 
-    async def _run_tools(self, now: Attempt, label: str, function: Any) -> Any:
-        _tool_task.set(task := _ToolTask(self._name in now.unsafe))
+    async def _run_tools(self, now: Attempt, label: str, function: Work) -> Any:
+        _tool_task.set(task := _ToolTask(self._name in now.steps.limits.unsafe_tools))
         try:
             return await function()
         except Exception:
@@ -173,20 +171,18 @@ async def _call_tool(tool: BaseTool, call: Any, config: RunnableConfig | None = 
     return await making
 
 
-async def _make(task: _ToolTask, tool: BaseTool, call: dict[str, Any], function: Any) -> Any:
+async def _make(task: _ToolTask, tool: BaseTool, call: dict[str, Any], function: Work) -> Any:
     """Middleware may make a call again: after an error it is the same call, and after a result another."""
     now = attempt.get()
-    shown = {name: value for name, value in call["args"].items() if name in tool.args}
     which = digest(dumps([tool.name, call["id"]]))[:16]
     number, task.returned[which] = task.returned[which], task.returned[which] + 1
     slot = f"{_task_id()} {which} {number}"
     if slot in now.raised:
-        now.raised.remove(slot)
-        forget_error(now.steps, slot)
-    made = ToolCall(now.steps, now.saver, tool.name, slot, function, task.is_unsafe or tool.name in now.unsafe)
-    made.args, made.deps = shown, now.context
+        now.forget_error(slot)
+    made = ToolCall(now, tool.name, call["id"] or which, slot, function, task.is_unsafe)
+    made.args = {name: value for name, value in call["args"].items() if name in tool.args}  # Not the injected ones.
     try:
-        message = await made.message(call["id"] or which)
+        message = await made.message()
     except Exception:
         task.returned[which] -= 1
         now.raised.update([slot] if "result" in now.steps.journal.get(slot) else [])

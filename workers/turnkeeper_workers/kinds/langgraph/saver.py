@@ -6,6 +6,7 @@ from it, so a node that runs again has the same task id and sees the same messag
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Sequence
 from concurrent.futures import wait
@@ -24,7 +25,7 @@ from langgraph.runtime import RunControl
 
 from turnkeeper.encoding import digest
 from turnkeeper.errors import InvalidInput, UnstorableValue
-from turnkeeper_workers.engine.turn import Changes
+from turnkeeper_workers.engine.turn import Changes, Stop
 from turnkeeper_workers.kinds.adapter import Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.langgraph import values
 from turnkeeper_workers.steps import context
@@ -185,7 +186,7 @@ class Saver(BaseCheckpointSaver[int]):
         """LangGraph numbers the graphs that a task invokes, and a call that is not repeated shifts those numbers."""
         namespace: str = config["configurable"].get("checkpoint_ns", ROOT)
         call = context.current.get()
-        return f"{namespace} in {call.slot}" if call else namespace
+        return f"{namespace} in {call.slot}" if call and namespace != level.get().namespace else namespace
 
     def _keep_checkpoint(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
         """Returns whether to save at once."""
@@ -212,9 +213,10 @@ class Saver(BaseCheckpointSaver[int]):
                 for below in [each for each in self.graphs if each != key and _is_below(each, key)]:
                     del self.graphs[below]
             else:
+                self._unsaved = {slot: it for slot, it in self._unsaved.items() if it.get("task", {}).get("key") != key}
                 self._unsaved |= self.with_input | {f"graph {digest(key)}": {"graph": stored}}
                 self.with_input = {}
-        return not is_a_level and _moved()
+        return not is_a_level
 
     def _keep_writes(self, config: RunnableConfig, writes: Sequence[Any], task_id: str) -> bool:
         key, checkpoint_id, slot = self._key(config), config["configurable"]["checkpoint_id"], f"task {task_id}"
@@ -236,7 +238,7 @@ class Saver(BaseCheckpointSaver[int]):
         if key == here.namespace and isinstance(here.graph, CompiledStateGraph) and graph:
             only_takes_the_input = graph["metadata"]["source"] == "input"
             return not (only_takes_the_input or task_id in self.journalled)
-        return _moved()
+        return True
 
     def _take_with_usage(self) -> Changes:
         changes = self.take()
@@ -249,13 +251,9 @@ class Saver(BaseCheckpointSaver[int]):
         saved = self._steps.bridge.ask(turn.save, self._take_with_usage())
         while not wait([saved], timeout=1).done and not (turn.outcome or turn.lease.stopped):
             pass
-        saved.result(0)
-
-
-def _moved() -> bool:
-    if (call := context.current.get()) and (restart := getattr(call, "restart_clock", None)):
-        restart()
-    return True
+        if not saved.done() or turn.lease.stopped is Stop.LOST:
+            raise asyncio.CancelledError  # The turn is over, which is nothing for the user's code to handle.
+        saved.result()
 
 
 def _at(config: RunnableConfig, checkpoint: Checkpoint) -> RunnableConfig:

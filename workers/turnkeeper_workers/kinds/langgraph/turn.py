@@ -19,7 +19,7 @@ from turnkeeper_workers.engine.outcomes import Complete, Fail, NextTurn, Outcome
 from turnkeeper_workers.kinds.adapter import Unreadable
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.langgraph import interrupts, invoking, messages, models, nodes, values
-from turnkeeper_workers.kinds.langgraph.calls import forget_error
+from turnkeeper_workers.kinds.langgraph.calls import Attempt
 from turnkeeper_workers.kinds.langgraph.invoking import Ending
 from turnkeeper_workers.kinds.langgraph.saver import ROOT, Graph, Level, OneSuperstep, Saver, level
 from turnkeeper_workers.steps import conversation, provider_errors
@@ -60,13 +60,14 @@ class GraphTurn:
         """The output, once the graph has ended."""
         self._saver = Saver(steps, stored["graphs"])
         self._graph = graph.copy({"checkpointer": self._saver})
-        self._attempt = nodes.Attempt(steps, self._saver, config.unsafe_to_repeat)
+        self._attempt = Attempt(steps, self._saver)
         self._streams = bool(steps.given.get("stream") or config.stream)
 
     async def play(self) -> Outcome:
         steps, name = self._steps, self._steps.turn.run.name
         if "model" in steps.given:
             raise InvalidInput(f'The graph "{name}" chooses its own models. Fork it again without a model.')
+        nodes.check_unsafe(self._config.agent, steps.limits.unsafe_tools)
         if self._answer and not (self._has_begun or self._has_messages):
             await conversation.wait_for_more(steps, self._reply())
             return Complete(self._output())
@@ -89,7 +90,7 @@ class GraphTurn:
         error = self._saver.refusal or error
         if isinstance(error, Unreadable):
             return error.block(self._steps.turn.run.id)
-        if type(error).__name__ == "IncompleteStreamError" or "No generations found in stream" in str(error):
+        if models.broke_off(error):
             error = provider_errors.IncompleteResponse(str(error))
         return provider_errors.outcome_of(error, self._steps.limits.max_retries)
 
@@ -103,8 +104,8 @@ class GraphTurn:
             steps.note_end_of_turn({"format": FORMAT, **self._store_transcript(), **self._store_graphs()})
             return
         steps.changes.add(self._saver.take())
-        for slot in self._attempt.raised if isinstance(outcome, Fail | Retry) else ():
-            steps.changes.add(forget_error(steps, slot))
+        for slot in [*self._attempt.raised] if isinstance(outcome, Fail | Retry) else ():
+            steps.changes.add(self._attempt.forget_error(slot))
         if (self._is_first or "final" in steps.checkpoint) and ROOT in self._saver.graphs and not self._saver.refusal:
             # The transcript shows the prompt while its first superstep waits.
             before = steps.checkpoint or {"format": FORMAT, "state": steps.given.get("state", {})}
