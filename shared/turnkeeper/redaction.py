@@ -12,6 +12,10 @@ from functools import cache
 MASK = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_SECRET_HEADER = re.compile(
+    r"(?<!idempotency[-_])(?<!cache[-_])(key|token|secret|password|credentials?|auth|authorization|cookie)(-|_|$)",
+    re.IGNORECASE,
+)
 _SHORTEST_SECRET = 8
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,256}:)[^\s/]{1,256}(?=@)")
 _LABEL = r"(?:(?:api|secret|access|private)[_-]?key|token|secret|passw(?:or)?d)"
@@ -47,6 +51,11 @@ def redact(text: str) -> str:
     text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
     text = _BARE.sub(rf"\1{MASK}", _QUOTED.sub(rf"\1{MASK}", text))
     return _PROVIDER_KEY.sub(MASK, text)
+
+
+def is_secret_header(name: str, value: str) -> bool:
+    """By its name, as `Authorization` and `x-api-key` are, or by its value."""
+    return bool(_SECRET_HEADER.search(name)) or redact(value) != value
 
 
 class Redactor:

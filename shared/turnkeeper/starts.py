@@ -18,6 +18,7 @@ from turnkeeper import budget, kinds, times
 from turnkeeper.budget import Budget
 from turnkeeper.encoding import BY_ALIAS, BY_NAME, checked, digest, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound
+from turnkeeper.redaction import is_secret_header
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage, ModelSettings, UsageLimits, UserContent
@@ -100,9 +101,7 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         "input": without_secrets(options.get("input"), "input", BY_NAME),
         "deps": without_secrets(options.get("deps"), "deps"),
         "model": _model(options.get("model")),
-        "model_settings": checked(
-            _typed(dict | None, options.get("model_settings"), "model_settings"), "model_settings"
-        ),
+        "model_settings": _model_settings(options.get("model_settings")),
         "usage_limits": _usage_limits(options.get("usage_limits")),
         "max_turns": _whole_number("max_turns", options.get("max_turns"), 1, 10**9),
         "stream": _typed(bool, options.get("stream"), "stream") or None,
@@ -218,6 +217,17 @@ def without_secrets(given: Any, what: str, form: Mapping[str, Any] = BY_ALIAS) -
 
 def _same_but_for_order(left: Any, right: Any) -> bool:
     return sorted(dumps(left)) == sorted(dumps(right))
+
+
+def _model_settings(given: Any) -> Any:
+    settings = without_secrets(_typed(dict | None, given, "model_settings"), "model_settings")
+    headers = _typed(dict | None, (settings or {}).get("extra_headers"), "extra_headers") or {}
+    if secret := next((name for name, value in headers.items() if is_secret_header(name, str(value))), None):
+        raise InvalidInput(
+            f"model_settings would be stored, and its header {secret!r:.80} holds a secret. Give it to the agent in "
+            "the worker's code instead: in the agent's own model_settings, or in its client's default headers."
+        )
+    return settings
 
 
 def _history(messages: Sequence[ModelMessage] | None) -> list[dict[str, Any]]:

@@ -164,7 +164,7 @@ def test_current_call_outside_a_tool_says_so():
     [
         ([Agent("test")], "has none"),
         ([Agent("test", name="a"), Agent("test", name="a")], 'Two agents are named "a"'),
-        (["auditor"], "Expected a Pydantic AI Agent"),
+        (["auditor"], "Expected an Agent, a compiled graph"),
     ],
 )
 def test_agents_that_cannot_be_found_by_name_are_refused(agents, message):

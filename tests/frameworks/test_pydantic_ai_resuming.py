@@ -6,6 +6,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from support.stepping import agent_calling
+from support.waiting import results
 from turnkeeper_workers import sleep
 
 
@@ -64,7 +65,9 @@ def test_a_tool_that_hides_itself_once_called_keeps_its_result(play):
         calls.append(1)
         return "claimed"
 
-    assert (play(calling_all(Tool(claim, prepare=unless_called), nap)).output, calls) == ("claimed, rested", [1])
+    run = play(calling_all(Tool(claim, prepare=unless_called), nap))
+
+    assert (results(run), run.status, calls) == (["claimed", "rested"], "completed", [1])
 
 
 def test_a_hooks_clean_up_after_a_turn_reaches_no_later_turn(play):

@@ -2,10 +2,11 @@
 
 import os
 import sys
-import time
 from collections import defaultdict
 
 from fastmcp import Context, FastMCP
+from starlette.middleware import Middleware
+from starlette.responses import Response
 
 server, notes = FastMCP("notes"), defaultdict(list)
 
@@ -15,9 +16,21 @@ def note(label: str, ctx: Context) -> str:
     """Add a note. Returns the server's process id and all notes."""
     kept = notes[ctx.session_id if sys.argv[1:] else None]
     kept.append(label)
-    return " ".join([str(os.getpid()), *kept])
+    return f"<{os.getpid()} {''.join(kept)}>"
+
+
+def with_sessions(app):
+    """The protocol of 2026 has none over HTTP. A client that is refused it falls back to that of 2025."""
+
+    async def serve(scope, receive, send):
+        is_later = dict(scope.get("headers", ())).get(b"mcp-protocol-version", b"") >= b"2026"
+        await (Response(status_code=400) if is_later else app)(scope, receive, send)
+
+    return serve
 
 
 if __name__ == "__main__":
-    time.sleep(float(os.environ.get("SLOW_START", 0)))
-    server.run(show_banner=False, **({"transport": "http", "port": int(sys.argv[1])} if sys.argv[1:] else {}))
+    over_http = [
+        {"transport": "http", "port": int(it), "middleware": [Middleware(with_sessions)]} for it in sys.argv[1:]
+    ]
+    server.run(show_banner=False, **dict(*over_http))

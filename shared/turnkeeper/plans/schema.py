@@ -253,7 +253,7 @@ class Plan(Part):
     """By default, the file's name."""
     repos: dict[f.Name, Annotated[Repo, _short_for("url", Repo)]] = Field(default={}, max_length=50)
     agents: dict[f.AgentName, Agent] = {}
-    """Command-line agents. Any other name is that of a registered Pydantic AI agent."""
+    """Command-line agents. Any other name is that of a registered agent."""
     max_parallel: f.Positive = 4
     budget: Budget = Budget()
     interrupted: Literal["resume", "block"] = "resume"

@@ -1,3 +1,5 @@
+import asyncio
+
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ProviderStrategy
@@ -7,7 +9,7 @@ from langgraph.types import Command
 from openai import DefaultAsyncHttpxClient
 from pydantic_core import to_jsonable_python
 
-from support.frameworks import INSTRUCTIONS
+from support.frameworks import INSTRUCTIONS, fastmcp_client
 from turnkeeper_workers import AgentConfig
 
 
@@ -26,7 +28,21 @@ def build(url, tools=(), name="agent", output_type=None, guarded=(), unsafe=(), 
         middleware=[HumanInTheLoopMiddleware(dict.fromkeys(guarded, True))] if guarded else [],
         response_format=output_type and ProviderStrategy(output_type),
     )
-    return AgentConfig(graph, unsafe_to_repeat=[tool.__name__ for tool in tools if tool.__name__ in unsafe])
+    names = [getattr(tool, "__name__", None) for tool in tools]
+    return AgentConfig(graph, unsafe_to_repeat=[name for name in unsafe if name in names])
+
+
+def with_mcp(url, tools, server, is_shared=False):
+    from langchain.mcp import MCPAdapter
+
+    async def listed():
+        found = await adapter.list_tools()
+        await adapter.client.close()
+        return found
+
+    adapter = MCPAdapter(fastmcp_client(server))
+    graph = build(url, [*tools, *asyncio.run(listed())], guarded=["guarded"]).agent
+    return AgentConfig(graph, shared_sessions=[adapter] * is_shared)
 
 
 async def plain(agent, prompt):

@@ -2,6 +2,7 @@ import json
 import os
 
 from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool
+from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
 from openai import AsyncOpenAI
 from pydantic_core import to_jsonable_python
 
@@ -17,6 +18,15 @@ def build(url, tools=(), name="agent", output_type=None, guarded=(), unsafe=(), 
     made = [function_tool(each, needs_approval=each.__name__ in guarded) for each in tools]
     agent = Agent(name, instructions=INSTRUCTIONS, model=model, tools=made, output_type=output_type)
     return AgentConfig(agent, unsafe_to_repeat=[tool.name for tool in made if tool.name in unsafe])
+
+
+def with_mcp(url, tools, server, is_shared=False):
+    if isinstance(server, str):
+        made = MCPServerStreamableHttp({"url": server})
+    else:
+        made = MCPServerStdio({"command": server[0], "args": server[1:]})
+    agent = build(url, tools, guarded=["guarded"]).agent.clone(mcp_servers=[made])
+    return AgentConfig(agent, shared_sessions=[made] * is_shared)
 
 
 async def run(agent, prompt, **options):

@@ -30,6 +30,8 @@ _UNREACHABLE = {"TimeoutError", "ConnectionError", "NetworkError", "TimeoutExcep
 _SPENT_QUOTA = re.compile(r"insufficient_quota")
 _TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)
 """OpenAI's and Groq's words for a request that exceeds the tokens of a whole minute."""
+_NO_ANSWER = re.compile(r"expected JSON data|ended without content|No generations found|Unexpected response type")
+"""Pydantic AI and LangChain have no class for these."""
 _REJECTED = re.compile(r"invalid_request|context_length|authentication|permission|not_found|content_filter|policy")
 
 
@@ -43,6 +45,9 @@ class IncompleteResponse(PassingError):
 
 class ServerUnreachable(PassingError):
     """A tool's server could not be connected to, so nothing was asked of it."""
+
+    def __init__(self, name: str, cause: Exception) -> None:
+        super().__init__(f"{name} is down, or slow to start: {cause}")
 
 
 def outcome_of(error: BaseException, max_retries: int, *, of_own_request: bool = False) -> Retry | Fail:
@@ -83,7 +88,7 @@ def is_unreachable(error: BaseException) -> bool:
 def _passes(error: BaseException, of_own_request: bool) -> bool:
     if isinstance(error, PassingError):
         return True
-    classes, text = _classes(error), str(error)
+    classes, text = _classes(error), " ".join(f"{each} {getattr(each, 'body', '')}" for each in _chain(error))
     if classes and (status := _status(error)) is not None:
         if status == 402:  # OpenRouter asks to wait while a key's other requests hold its credit.
             return retry_after(error) > 0
@@ -92,8 +97,10 @@ def _passes(error: BaseException, of_own_request: bool) -> bool:
     if classes & (_PASSING | _LASTING):
         return not classes & _LASTING
     # An error event within a stream has no status, and a gateway's has no more than a message.
-    if sdk_error := next((each for each in _chain(error) if "APIError" in _classes(each)), None):
-        return not (_SPENT_QUOTA.search(said := str(getattr(sdk_error, "body", ""))) or _REJECTED.search(said))
+    if any("APIError" in _classes(each) for each in _chain(error)):
+        return not (_SPENT_QUOTA.search(text) or _REJECTED.search(text))
+    if classes and getattr(error, "is_retryable", False) is True:  # LangChain's own verdict.
+        return True
     return (of_own_request or bool(classes)) and _is_no_answer(error)
 
 
@@ -101,7 +108,7 @@ def _is_no_answer(error: BaseException) -> bool:
     """The connection broke within the body, or a gateway has answered 200 with a blank or a page of its own."""
     if "ModelInvalidResponseError" in _classes(error) and isinstance(getattr(error, "body", None), str):
         return True
-    if "expected JSON data" in str(error) or "ended without content" in str(error):  # Pydantic AI's, before classes.
+    if _NO_ANSWER.search(str(error)):
         return True
     return any(
         _UNREACHABLE & {each.__name__ for each in type(cause).__mro__ if each.__module__.startswith("httpx")}

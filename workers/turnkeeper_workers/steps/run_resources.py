@@ -188,7 +188,7 @@ async def _opened(held: _Held, name: str) -> Any:
         return await held.value()
     except Exception as error:
         if provider_errors.is_unreachable(error):
-            raise provider_errors.ServerUnreachable(f"{name} is down, or slow to start: {error}") from error
+            raise provider_errors.ServerUnreachable(name, error) from error
         raise
 
 

@@ -16,6 +16,7 @@ from turnkeeper.model import RunError
 from turnkeeper_workers.engine.outcomes import Outcome, Retry
 from turnkeeper_workers.engine.turn import Changes
 from turnkeeper_workers.kinds.langgraph.saver import Saver
+from turnkeeper_workers.kinds.langgraph.sessions import Sessions
 from turnkeeper_workers.steps import errors
 from turnkeeper_workers.steps.calls import timeout_of
 from turnkeeper_workers.steps.children import ChildFailed
@@ -36,6 +37,7 @@ class Attempt:
 
     steps: Steps
     saver: Saver
+    sessions: Sessions
     context: Any = None
     raised: set[str] = field(default_factory=set)
     """The slots of the tool calls that have raised."""

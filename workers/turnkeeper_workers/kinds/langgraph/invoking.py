@@ -34,7 +34,7 @@ class Ending:
 
 async def invoke(graph: Graph, input: Any, config: RunnableConfig, *, streams: bool = False, **options: Any) -> Ending:
     """The mode `messages` is what makes models stream."""
-    ending, nodes, found = Ending(), {}, {}
+    ending, nodes, found = Ending(), dict[str, str](), dict[str, Interrupt]()
     modes: Any = ["values", "updates", "tasks", *(["messages"] if streams else [])]
     chunks: Any = graph.astream(
         input, config, stream_mode=modes, output_keys=graph.output_channels, durability="sync", **options
@@ -51,7 +51,7 @@ async def invoke(graph: Graph, input: Any, config: RunnableConfig, *, streams: b
                     ending.at_a_breakpoint = not chunk[INTERRUPT]
     except GraphDrained:
         ending.is_drained = True
-    ending.interrupts = [(nodes.get(each.id, graph.name), each) for each in found.values()]
+    ending.interrupts = [(nodes.get(each.id, graph.get_name()), each) for each in found.values()]
     return ending
 
 

@@ -67,14 +67,6 @@ def _use_of(model: BaseChatModel) -> ModelUse:
     return ModelUse(f"{provider}:{name}", getattr(model, "root_async_client", None))
 
 
-def broke_off(error: BaseException) -> bool:
-    """For an error with no HTTP status, LangChain knows best whether it passes. An empty stream is a ValueError."""
-    is_langchains = any(each.__module__ == "langchain_core.exceptions" for each in type(error).__mro__)
-    if is_langchains and not hasattr(error, "status_code"):
-        return getattr(error, "is_retryable", False) is True
-    return isinstance(error, ValueError) and "No generations found in stream" in str(error)
-
-
 @dataclass
 class _Request:
     model: str | None
@@ -92,11 +84,11 @@ class Listener(BaseCallbackHandler):
     def __init__(self, steps: Steps, streams: bool) -> None:
         self._steps, self._streams = steps, streams
         self._requests: dict[UUID, _Request] = {}
+        self.errors: list[BaseException] = []
+        """Those of the nodes' own requests, as against those of a model that a tool asks."""
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
-        call = owner = context.current.get()
-        while owner and not isinstance(owner, GraphCall):
-            owner = owner.caller
+        owner = _graph_call_around(call := context.current.get())
         is_shown = self._streams and TAG_NOSTREAM not in (details.get("tags") or ()) and isinstance(owner, NodeCall)
         model = (details.get("metadata") or {}).get("ls_model_name")
         self._requests[run_id] = _Request(model, owner, call if is_shown else None)
@@ -142,7 +134,8 @@ class Listener(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if run_id in self._requests:
-            _void(self._end(run_id))
+            _void(request := self._end(run_id))
+            self.errors += [] if isinstance(request.owner, ToolCall) else [error]
 
     def on_tool_end(self, output: Any, **details: Any) -> None:
         self._steps.meter.of_framework["tool_calls"] += 1
@@ -153,6 +146,10 @@ class Listener(BaseCallbackHandler):
             request.owner.responded_at = time.monotonic()
             del request.owner.requests[run_id]
         return request
+
+
+def _graph_call_around(call: Call | None) -> GraphCall | None:
+    return call if call is None or isinstance(call, GraphCall) else _graph_call_around(call.caller)
 
 
 def _void(request: _Request) -> None:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
@@ -59,8 +59,12 @@ def leaves(graph: Graph) -> Iterator[tuple[str, Any]]:
         yield from leaves(node.bound) if _is_subgraph(node.bound) else [(name, node.bound)]
 
 
+def tools_in(graph: Graph) -> list[BaseTool]:
+    return [tool for _, node in leaves(graph) if isinstance(node, ToolNode) for tool in node.tools_by_name.values()]
+
+
 def tools_of(graph: Graph) -> set[str]:
-    return {name for _, node in leaves(graph) if isinstance(node, ToolNode) for name in node.tools_by_name}
+    return {tool.name for tool in tools_in(graph)}
 
 
 def check_unsafe(graph: Graph, names: Collection[str]) -> None:
@@ -72,7 +76,7 @@ def check_unsafe(graph: Graph, names: Collection[str]) -> None:
         )
 
 
-def _is_subgraph(bound: Any) -> Any:
+def _is_subgraph(bound: Any) -> TypeGuard[Graph]:
     return isinstance(bound, Pregel) and bound.checkpointer is not False
 
 
@@ -163,6 +167,10 @@ def _with_durable_tools(node: ToolNode) -> ToolNode:
 
 
 async def _call_tool(tool: BaseTool, call: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+    try:
+        tool = await attempt.get().sessions.connect(tool)
+    except Exception as error:
+        attempt.get().saver.refuse(error)
     function = partial(tool.ainvoke, call, config, **kwargs)
     if context.current.get() or not (isinstance(call, dict) and call.get("type") == "tool_call"):
         return await function()  # One tool uses another.

@@ -22,7 +22,8 @@ from turnkeeper_workers.kinds.langgraph import interrupts, invoking, messages, m
 from turnkeeper_workers.kinds.langgraph.calls import Attempt
 from turnkeeper_workers.kinds.langgraph.invoking import Ending
 from turnkeeper_workers.kinds.langgraph.saver import ROOT, Graph, Level, OneSuperstep, Saver, level
-from turnkeeper_workers.steps import conversation, provider_errors
+from turnkeeper_workers.kinds.langgraph.sessions import Sessions
+from turnkeeper_workers.steps import conversation, errors, provider_errors
 from turnkeeper_workers.steps.carried import Carried
 from turnkeeper_workers.steps.turn import Steps
 
@@ -47,7 +48,7 @@ class GraphTurn:
         checkpoint, read = steps.checkpoint, steps.turn.read
         history.carried.load(chain := checkpoint.get("input", checkpoint.get("final")), read)
         history.transcript.load(checkpoint, read)
-        self._given_history = []
+        self._given_history: list[Any] = []
         if chain:
             stored = values.unpack(json.loads(history.carried.text))
         elif steps.given.get("earlier"):
@@ -60,8 +61,10 @@ class GraphTurn:
         """The output, once the graph has ended."""
         self._saver = Saver(steps, stored["graphs"])
         self._graph = graph.copy({"checkpointer": self._saver})
-        self._attempt = Attempt(steps, self._saver)
+        sessions = Sessions(steps.resources, nodes.tools_in(config.agent), config.shared_sessions)
+        self._attempt = Attempt(steps, self._saver, sessions)
         self._streams = bool(steps.given.get("stream") or config.stream)
+        self._listener = models.Listener(steps, self._streams)
 
     async def play(self) -> Outcome:
         steps, name = self._steps, self._steps.turn.run.name
@@ -90,9 +93,8 @@ class GraphTurn:
         error = self._saver.refusal or error
         if isinstance(error, Unreadable):
             return error.block(self._steps.turn.run.id)
-        if models.broke_off(error):
-            error = provider_errors.IncompleteResponse(str(error))
-        return provider_errors.outcome_of(error, self._steps.limits.max_retries)
+        of_own_request = any(cause is each for cause in errors.causes(error) for each in self._listener.errors)
+        return provider_errors.outcome_of(error, self._steps.limits.max_retries, of_own_request=of_own_request)
 
     def finish(self, outcome: Outcome) -> None:
         steps = self._steps
@@ -141,7 +143,7 @@ class GraphTurn:
         own = (self._graph.config or {}).get("configurable", {})
         config: RunnableConfig = {
             "configurable": {"thread_id": own.get("thread_id", self._steps.turn.run.id)},
-            "callbacks": [models.Listener(self._steps, self._streams)],
+            "callbacks": [self._listener],
         }
         options = {"context": self._attempt.context, "control": OneSuperstep(self._saver)}
         ending = await invoking.invoke(self._graph, input, config, streams=self._streams, **options)

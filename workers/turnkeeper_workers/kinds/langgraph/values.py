@@ -17,7 +17,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -165,7 +165,8 @@ def _instance(form: str, instance: Any, **parts: Any) -> dict[str, Any]:
 
 
 def _load_instance(data: dict[str, Any], value: Any) -> Any:
-    shape, form = _find(data["class"]) or object, data["$"]
+    shape: Any = _find(data["class"]) or object
+    form = data["$"]
     if form in ("model", "message") and issubclass(shape, BaseModel):
         model = shape.model_construct(value.keys() - data.get("unset", ()), **value)
         for name, private in load(data.get("private", {})).items():
@@ -178,7 +179,7 @@ def _load_instance(data: dict[str, Any], value: Any) -> Any:
     if form == "dataclass" and dataclasses.is_dataclass(shape):
         if shape is Command and value["graph"] == Command.PARENT:
             value["graph"] = Command.PARENT  # ToolNode compares it with `is`.
-        instance = object.__new__(shape)
+        instance: object = object.__new__(cast(type, shape))
         for name, item in value.items():
             object.__setattr__(instance, name, item)
         return instance

@@ -1,4 +1,4 @@
-"""Counts the model requests that are made inside one tool call, as those of `agent.as_tool()` are."""
+"""An agent that runs inside one tool call, as that of `agent.as_tool()` does."""
 
 from __future__ import annotations
 
@@ -6,13 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agents import Usage
+from agents import Usage, agent_tool_state
 from agents.tool_context import ToolContext
 
 from turnkeeper_workers.kinds.openai_agents import models
 from turnkeeper_workers.steps.usage import Meter
 
 _COUNTS = ("requests", "input_tokens", "output_tokens", "total_tokens")
+
+
+def forget_pause(ctx: ToolContext[Any]) -> None:
+    """For a call whose result is stored. The SDK would ask again for the approval at which its agent last stopped."""
+    if ctx.tool_call:
+        scope = agent_tool_state.get_agent_tool_state_scope(ctx)
+        agent_tool_state.drop_agent_tool_run_result(ctx.tool_call, scope_id=scope)
 
 
 @contextmanager

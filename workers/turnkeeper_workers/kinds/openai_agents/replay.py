@@ -43,7 +43,7 @@ async def plain_run(
     start += [items.of_prompt(given["prompt"])] if "prompt" in given else []
     async with AsyncExitStack() as stack:
         arguments = await open_options(config, given, stack)
-        await servers.connect(team.values(), stack)
+        await servers.connect_for_a_plain_run(team.values(), stack)
         users, needs = noting_errors(arguments["run_config"], TurnkeeperError)
         arguments["run_config"] = models.intercept(
             team.values(), users, lambda request: respond(recording, config, given, next(numbers), request)

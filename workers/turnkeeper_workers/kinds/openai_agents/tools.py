@@ -131,6 +131,7 @@ class Tools:
         stored = results.load(entry["result"], tool, is_inspected=is_inspected)
         if not returned:
             ctx.usage.add(Usage(**entry.get("usage", {})))
+            nested.forget_pause(ctx)
         return returned[0] if returned else stored
 
     async def _perform(

@@ -14,8 +14,7 @@ from agents import ModelRetrySettings, ModelSettings, Runner, RunResultStreaming
 from turnkeeper import deltas
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput
-from turnkeeper.model import RunError
-from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome, Retry
+from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
@@ -88,7 +87,7 @@ class AgentTurn:
                 if hindrance := await steps.hindrance():
                     return hindrance
                 steps.number += 1
-            result = await self._run(options, asked, decisions, stack)
+            result = await self._run(options, asked, decisions)
             # The SDK answers the model in the place of a call that was cancelled, and goes on.
             return Interrupted() if steps.halted or steps.turn.lease.stopped else await self._end(result)
 
@@ -108,12 +107,8 @@ class AgentTurn:
             error = error.__cause__
         if isinstance(error, Unreadable):
             return error.block(steps.turn.run.id)
-        if isinstance(error, servers.ServerUnreachable):
-            return Retry(RunError.of(error), steps.limits.max_retries)
         self._is_rejected = self._answered is not None and isinstance(error, _REJECTIONS)
-        outcome = provider_errors.outcome_of(error, steps.limits.max_retries)
-        is_throttled = self._draft is not None and getattr(error, "status_code", None) == 429
-        return replace(outcome, cool_down=True) if is_throttled and isinstance(outcome, Retry) else outcome
+        return provider_errors.outcome_of(error, steps.limits.max_retries, of_own_request=self._draft is not None)
 
     def finish(self, outcome: Outcome) -> None:
         steps, journal = self._steps, self._steps.journal
@@ -133,7 +128,7 @@ class AgentTurn:
             steps.changes.drafting = True
 
     async def _run(
-        self, options: dict[str, Any], asked: list[approvals.Question], decisions: list[Decision], stack: AsyncExitStack
+        self, options: dict[str, Any], asked: list[approvals.Question], decisions: list[Decision]
     ) -> RunResultStreaming:
         steps, at, root, config = self._steps, self._at, self._config.agent, options["run_config"]
         entry = steps.journal.get(_REQUEST)
@@ -153,9 +148,7 @@ class AgentTurn:
             raise Unreadable(f'the run is with an agent "{at.agent}", to which "{root.name}" no longer leads')
         agent = self._agent = team[at.agent]
         tools.equip(agent)
-        await servers.connect([agent], stack)
-        if agent.mcp_servers:
-            stack.push_async_callback(steps.calls.settle)  # A call that outlives a stop still needs its session.
+        agent.mcp_servers = await servers.of_run(agent, root, steps.resources, self._config.shared_sessions)
         config = models.intercept([agent], config, self._respond)
         if not agent.model_settings.resolve(config.model_settings).retry:
             no_retries = ModelSettings(retry=ModelRetrySettings(max_retries=0))  # The engine waits without a worker.

@@ -269,9 +269,8 @@ def _copy(usage: RunUsage) -> RunUsage:
 def _less(usage: RunUsage, before: RunUsage) -> RunUsage:
     if hasattr(usage, "__sub__"):
         return usage - before
-    amounts: Any = {
-        name: now - (getattr(before, name, 0) or 0) for name, now in vars(usage).items() if isinstance(now, Number)
-    }
+    numbers: Any = {name: now for name, now in vars(usage).items() if isinstance(now, Number)}
+    amounts = {name: now - (getattr(before, name, 0) or 0) for name, now in numbers.items()}
     return RunUsage(**amounts, details=dict(Counter(usage.details) - Counter(before.details)))
 
 
@@ -310,7 +309,7 @@ def _dump_pending(queue: Sequence[Any]) -> list[Any]:
 
 def _loads(queue: Any) -> list[Any]:
     records = copy(queue).pop_capability_loads() if hasattr(queue, "pop_capability_loads") else []
-    return records and dump(_Loads, records)  # type: ignore[no-any-return]
+    return records and dump(_Loads, records)
 
 
 def _clear(queue: Any) -> None:

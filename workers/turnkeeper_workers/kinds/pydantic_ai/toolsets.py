@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
 import sys
@@ -16,11 +15,10 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from turnkeeper_workers.kinds.pydantic_ai import versions
 from turnkeeper_workers.kinds.pydantic_ai.versions import DynamicToolset
+from turnkeeper_workers.steps import mcp
 from turnkeeper_workers.steps.run_resources import RunResources
 
 Toolset = AbstractToolset[Any]
-
-_METHOD_NOT_FOUND = -32601
 
 
 @dataclass
@@ -141,44 +139,21 @@ async def _entered(toolset: Toolset, is_shared: Callable[[Toolset], bool]) -> As
 
 def _unconnected_copy(toolset: Any) -> Toolset:
     own: Any = copy.copy(toolset)
-    own.client = toolset.client.new()
-    own.client.transport = _new_transport(toolset.client.transport)
+    own.client = mcp.unconnected_copy(toolset.client)
     # A server's notice that a list has changed would go to the original.
     own.cache_tools = own.cache_resources = own.cache_prompts = False
     versions.forget_session(own)
     return own  # type: ignore[no-any-return]
 
 
-def _new_transport(transport: Any) -> Any:
-    from fastmcp.client.transports.config import MCPConfigTransport
-    from fastmcp.client.transports.stdio import StdioTransport
-
-    own = copy.copy(transport)
-    if isinstance(transport, StdioTransport):
-        arguments = (transport.command, transport.args, transport.env, transport.cwd)
-        StdioTransport.__init__(own, *arguments, keep_alive=False, log_file=transport.log_file)
-    elif isinstance(transport, MCPConfigTransport):
-        MCPConfigTransport.__init__(own, transport.config, transport.name_as_prefix)
-    return own
-
-
 async def _is_alive(toolset: Toolset) -> bool:
-    """An MCP client says that it is connected even after its server has gone. A server that is busy is alive."""
-    for leaf in _leaves(toolset):
-        if _is_mcp(leaf) and leaf.is_running and leaf.client.is_connected():
-            try:
-                await asyncio.wait_for(leaf.client.ping(), 1)
-            except TimeoutError:
-                continue
-            except Exception as error:
-                if getattr(getattr(error, "error", None), "code", None) != _METHOD_NOT_FOUND:
-                    return False
-    return True
+    clients = [leaf.client for leaf in _leaves(toolset) if _is_mcp(leaf) and leaf.is_running]
+    return all([await mcp.answers(client.ping) for client in clients if client.is_connected()])
 
 
 def _is_mcp(toolset: Toolset) -> bool:
-    mcp = sys.modules.get("pydantic_ai.mcp")
-    return mcp is not None and isinstance(toolset, mcp.MCPToolset)
+    module = sys.modules.get("pydantic_ai.mcp")
+    return module is not None and isinstance(toolset, module.MCPToolset)
 
 
 def _leaves(toolset: Toolset) -> list[Any]:
