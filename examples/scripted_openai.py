@@ -1,10 +1,10 @@
-"""OpenAI's own client, answered by a scripted model, so that agent_loop.py needs no API key."""
+"""OpenAI's own client, answered by a scripted model, so that the examples need no API key."""
 
 import json
 import re
 
 import httpx2
-from openai import OpenAI
+from openai import AsyncOpenAI, OpenAI
 
 
 def respond(request: httpx2.Request) -> httpx2.Response:
@@ -25,3 +25,7 @@ def respond(request: httpx2.Request) -> httpx2.Response:
 
 def client() -> OpenAI:
     return OpenAI(api_key="scripted", http_client=httpx2.Client(transport=httpx2.MockTransport(respond)))
+
+
+def async_client() -> AsyncOpenAI:
+    return AsyncOpenAI(api_key="scripted", http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(respond)))

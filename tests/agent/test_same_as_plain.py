@@ -13,6 +13,7 @@ from support.cases import CASES, from_calls, observing
 from support.comparing import durable, plain
 from turnkeeper.store.fleet import dispatch
 from turnkeeper_workers.engine.turn import Turn
+from turnkeeper_workers.kinds.pydantic_ai import versions
 
 ALL = CASES | {f"CALLS {name}": from_calls(calls) for name, calls in CALLS.items()}
 ALL |= {name: from_calls(scenario.calls) for name, scenario in SCENARIO_RUNS.items()}
@@ -70,12 +71,12 @@ def test_each_scenario_observes_what_it_should(name, embedded_settings, tmp_path
             conversation_unsaved conversation_deferred_tool_requests conversation_unchecked conversation_saved
             conversation_merged_tail appended_messages metadata last_max_tokens last_model_request_parameters
             default_output_modes compactions compaction_requests pending_messages event_stream_buffer
-            mcp_tool_defs_cache""",
+            mcp_tool_defs_cache unforced_tool_choice_models""",
         ),
         (
             ToolManager,
             """toolset root_capability ctx tools failed_tools succeeded_tools availability_refused default_max_retries
-            resolved_capability_ids _tool_concurrency_limiter""",
+            resolved_capability_ids _tool_concurrency_limiter _deferred_inner_args _withdrawn_tool_names""",
         ),
         (
             GraphAgentDeps,
@@ -87,10 +88,14 @@ def test_each_scenario_observes_what_it_should(name, embedded_settings, tmp_path
             accepted_pending native_tools tool_manager tracer instrumentation_settings display_banner agent cancellation
             in_flight deadline pending_immediate_dispatches event_stream_replacements durable_operations
             run_capabilities_by_id output_submissions run_submission final_result_reached compaction_only
-            added_compaction_request prepared_output_tool_defs model_id failed_tool_nodes""",
+            added_compaction_request prepared_output_tool_defs model_id failed_tool_nodes run_state
+            capability_resolutions activated_capabilities offered_tool_names step_context_values enclosing_runs""",
         ),
     ],
 )
+@pytest.mark.skipif(
+    versions.INSTALLED != versions.NEWEST_TESTED, reason="Raise NEWEST_TESTED to consider this version."
+)
 def test_pydantic_ai_holds_no_state_that_was_not_considered(shape, known):
-    """If this fails, decide in agent/internals.py whether the new field has to be carried between turns."""
+    """If this fails, decide in run_state.py whether the new field has to be carried between turns."""
     assert {field.name for field in dataclasses.fields(shape)} == set(known.split())

@@ -87,6 +87,23 @@ def test_the_agent_loop_example(embedded):
     assert (run["kind"], run["turns"], run["usage"]["requests"]) == ("workflow", 2, 2)
 
 
+def test_the_openai_agents_example(embedded):
+    (embedded.folder / "notes.txt").write_text("One two three")
+    done = embedded.command("run", EXAMPLES / "word_counter.py", "Count notes.txt")
+
+    assert done.stdout == "Words (scripted model, real tool). notes.txt: 3\n"
+
+
+def test_the_langgraph_example(embedded):
+    source = EXAMPLES / "newsletter.py"
+    assert embedded.command("run", source, "--input", '{"topics": ["Redis", "Valkey"]}').returncode == 3
+    [run] = embedded.client.list()
+    run.supply(True)
+
+    assert embedded.command("run", source, "--resume", run.id).returncode == 0
+    assert (run.refresh().kind, run.output["published"], len(run.output["sections"])) == ("agent", True, 2)
+
+
 def test_the_pipeline_example(embedded):
     keyboard, terminal = pty.openpty()
     source, text = f"{EXAMPLES}/pipeline.py:publish", "Noted: Noted: Noted: Durable agents"

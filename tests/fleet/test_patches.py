@@ -14,6 +14,7 @@ from kombu import Connection
 from support.waiting import until
 from turnkeeper_workers.worker import patches
 
+STDERR = {"celery.utils.log.LoggingProxy.fileno"}
 ACKS = {f"kombu.transport.redis.QoS.{name}" for name in ("ack", "reject", "restore_unacked")}
 REQUESTS = {"celery.worker.state.reserved_requests", "celery.worker.state.active_requests"}
 
@@ -75,11 +76,11 @@ def test_importing_a_host_app_patches_nothing(fleet, shop):
 @pytest.mark.parametrize(
     ("arguments", "environment", "expected"),
     [
-        pytest.param("--pool prefork", {}, ACKS, id="host on prefork"),
-        pytest.param("--pool threads", {}, ACKS | REQUESTS, id="host on threads"),
-        pytest.param("--pool prefork", {"NO_EMULATION": "1"}, set(), id="host without ack emulation"),
+        pytest.param("--pool prefork", {}, STDERR | ACKS, id="host on prefork"),
+        pytest.param("--pool threads", {}, STDERR | ACKS | REQUESTS, id="host on threads"),
+        pytest.param("--pool prefork", {"NO_EMULATION": "1"}, STDERR, id="host without ack emulation"),
         pytest.param("--pool threads -Q celery", {}, set(), id="host that takes no turns"),
-        pytest.param("", {"OWN_APP": "1"}, REQUESTS, id="create_app"),
+        pytest.param("", {"OWN_APP": "1"}, STDERR | REQUESTS, id="create_app"),
     ],
 )
 def test_a_worker_gets_only_the_patches_that_it_needs(fleet, redis, shop, arguments, environment, expected):

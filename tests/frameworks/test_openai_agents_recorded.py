@@ -1,8 +1,6 @@
 """GPT-4o's recorded conversations, replayed by a scripted server to the OpenAI Agents SDK's own clients."""
 
 import asyncio
-import os
-import random
 from collections import Counter
 
 import agents
@@ -10,13 +8,11 @@ import pytest
 from agents import Agent, FunctionTool
 from openai import AsyncOpenAI
 
-from support.airline import CONVERSATIONS
+from support.airline import CONVERSATIONS, sample
 from support.frameworks import openai_agents
 from support.provider import serving
 
 pytestmark = pytest.mark.skipif(not CONVERSATIONS, reason="the recordings are not here")
-EVERY = range(len(CONVERSATIONS))
-SAMPLE = EVERY if os.environ.get("RECORDINGS") == "all" else random.Random(0).sample(EVERY, min(4, len(EVERY)))
 
 
 class Replay:
@@ -58,7 +54,7 @@ class Replay:
         return [message for message in self.recorded if message["role"] == role]
 
 
-@pytest.mark.parametrize("number", SAMPLE)
+@pytest.mark.parametrize("number", sample(4))
 def test_a_chat_sends_what_a_loop_of_plain_runs_does(client, make_stepper, finish, number):
     # The SDK refuses an id that one of its runs has used, and garbles the history if an earlier run has.
     plain, durable = Replay(CONVERSATIONS[number], "system"), Replay(CONVERSATIONS[number], "user")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 from pydantic_ai import Agent, RunContext, Tool
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -12,6 +13,12 @@ from support.processes import ROOT
 
 DATA = ROOT.parent / "shared/data/airline-conversations.json"
 CONVERSATIONS = [each["messages"] for each in json.loads(DATA.read_text())] if DATA.exists() else []
+
+
+def sample(size):
+    """The numbers of a seeded few, or of all with RECORDINGS=all."""
+    every = range(len(CONVERSATIONS))
+    return every if os.environ.get("RECORDINGS") == "all" else random.Random(0).sample(every, min(size, len(every)))
 
 
 def recorded_tool(name, **options):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import ClassVar
 
 from pydantic import BaseModel
 from pydantic_ai import (
@@ -24,6 +25,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import (
     AbstractCapability,
     Capability,
+    CapabilityState,
     CompactionResult,
     Hooks,
     ProcessEventStream,
@@ -126,6 +128,28 @@ def long_instructions_and_system_prompts(it):
     agent = it.build(tools=[it.ping], instructions="Be careful. " * 100, system_prompt="You audit.")
     agent.instructions(lambda ctx: f"This is step {ctx.run_step}, after {ctx.usage.requests} requests.")
     agent.system_prompt(lambda: it.effects.append("system prompt") or "Once only.")
+
+
+@case(PING, [("spend", {})], [("spend", {})], PING)
+def capabilities_declare_state(it):
+    @dataclass
+    class Counts:
+        calls: int = 0
+
+    @dataclass
+    class Counting(AbstractCapability):
+        counts: ClassVar[CapabilityState[Counts]] = CapabilityState(Counts)
+        spent: ClassVar[CapabilityState[set[int]]] = CapabilityState(set[int], tool_access="copy")
+
+        async def after_tool_execute(self, ctx, *, result, **_):
+            self.counts(ctx).calls += 1
+            return f"{result}, call {self.counts(ctx).calls}, spent {self.spent(ctx)}"
+
+    def spend(ctx: RunContext) -> str:
+        counting.spent(ctx).add(len(counting.spent(ctx)))
+        return "spent"
+
+    it.build(tools=[it.ping, spend], capabilities=[counting := Counting()])
 
 
 @case(*[PING] * 3, error="ToolRetriesExceeded")

@@ -12,7 +12,7 @@ import psutil
 
 from support.waiting import until
 
-BIN = Path(sys.executable).parent
+BIN = Path(os.environ.get("PROGRAMS") or Path(sys.executable).parent)
 ROOT = Path(__file__).parents[2]
 
 

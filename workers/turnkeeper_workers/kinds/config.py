@@ -109,7 +109,7 @@ def by_name(agents: Iterable[object]) -> dict[str, AgentConfig]:
         config = each if isinstance(each, AgentConfig) else AgentConfig(each)
         if (name := config.name or config.adapter.name_of(config.agent)) is None:
             raise InvalidInput(
-                'Runs find their agent by name, and one has none. Give it one: Agent(..., name="auditor")'
+                'Runs find their agent by name, and one has none. Give it one: AgentConfig(it, name="auditor")'
             )
         check_name(name)
         if name in configs and configs[name].agent is not config.agent:

@@ -11,15 +11,19 @@ from turnkeeper_workers.kinds.adapter import Adapter
 _ADAPTERS = {
     "turnkeeper_workers.kinds.workflow.definition:Workflow": "workflow.adapter:WorkflowAdapter",
     "pydantic_ai.agent:AbstractAgent": "pydantic_ai.adapter:PydanticAIAdapter",
-    "agents.agent:Agent": "openai_agents.adapter:OpenAIAgentsAdapter",
+    "agents.agent:AgentBase": "openai_agents.adapter:OpenAIAgentsAdapter",
     "langgraph.pregel:Pregel": "langgraph.adapter:LangGraphAdapter",
 }
 
 
 def find(agent: object) -> type[Adapter] | None:
-    """It imports no framework: whoever has made an object of one has done that."""
+    """It imports no framework: whoever has made an object of one has done that.
+
+    An application may have a package `agents` of its own.
+    """
     for shape, adapter in _ADAPTERS.items():
-        if shape.partition(":")[0] in sys.modules and isinstance(agent, pkgutil.resolve_name(shape)):
+        module, _, name = shape.partition(":")
+        if isinstance(agent, getattr(sys.modules.get(module), name, ())):
             return pkgutil.resolve_name(f"{__package__}.{adapter}")  # type: ignore[no-any-return]
     return None
 

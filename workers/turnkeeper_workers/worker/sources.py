@@ -57,7 +57,10 @@ def load(sources: Iterable[str]) -> Loaded:
         found += _pick(source, name, names.get(name), agents) if name else agents.values()
         apps += [app for app in own_apps if not name or names.get(name) is app]
         if not (name or agents or own_apps):
-            raise InvalidInput(f'{source} has no named agent and no @workflow. Name one: Agent(..., name="auditor")')
+            raise InvalidInput(
+                f'{source} has no named agent and no @workflow. Name one, as in Agent(..., name="auditor"), '
+                f"or give its variable: {source}:graph"
+            )
     return Loaded(by_name(found), apps, neighbours, plans)
 
 

@@ -14,8 +14,9 @@ from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.langgraph import models, nodes, replay
 from turnkeeper_workers.kinds.langgraph.saver import Graph
-from turnkeeper_workers.kinds.langgraph.turn import FORMAT, GraphTurn, History
+from turnkeeper_workers.kinds.langgraph.turn import FORMAT, GraphTurn
 from turnkeeper_workers.steps.event_loops import Loops
+from turnkeeper_workers.steps.history import History
 from turnkeeper_workers.steps.turn import Steps
 
 
@@ -51,8 +52,7 @@ class LangGraphAdapter(Adapter):
             self._copies[config] = nodes.durable(config.agent)
         if steps.recording:
             replay.play_back(steps.recording)
-        # With no checkpoint, a restored database may have lost what this worker has stored.
-        cached.history = cached.history if steps.checkpoint and cached.history else History()
+        cached.history = History.load(steps, cached.history)
         return GraphTurn(config, self._copies[config], steps, cached.history)
 
     @staticmethod

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -24,30 +23,18 @@ from turnkeeper_workers.kinds.langgraph.invoking import Ending
 from turnkeeper_workers.kinds.langgraph.saver import ROOT, Graph, Level, OneSuperstep, Saver, level
 from turnkeeper_workers.kinds.langgraph.sessions import Sessions
 from turnkeeper_workers.steps import conversation, errors, provider_errors
-from turnkeeper_workers.steps.carried import Carried
+from turnkeeper_workers.steps.history import History
 from turnkeeper_workers.steps.turn import Steps
 
 FORMAT = "langgraph/1"
 _INTERRUPTS = "interrupts"
 
 
-@dataclass
-class History:
-    carried: Carried = field(default_factory=Carried)
-    transcript: conversation.Transcript = field(default_factory=conversation.Transcript)
-
-    @property
-    def size(self) -> int:
-        return self.carried.size
-
-
 class GraphTurn:
     def __init__(self, config: AgentConfig, graph: Graph, steps: Steps, history: History) -> None:
         """`graph` is the durable copy of the agent."""
         self._config, self._steps, self._history = config, steps, history
-        checkpoint, read = steps.checkpoint, steps.turn.read
-        history.carried.load(chain := checkpoint.get("input", checkpoint.get("final")), read)
-        history.transcript.load(checkpoint, read)
+        chain, read = steps.checkpoint.get("input") or steps.checkpoint.get("final"), steps.turn.read
         self._given_history: list[Any] = []
         if chain:
             stored = values.unpack(json.loads(history.carried.text))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from agents import Agent
 from pydantic import PydanticUserError, ValidationError
 
 from turnkeeper import kinds
@@ -13,7 +14,8 @@ from turnkeeper_workers.kinds.adapter import Adapter, Cached, ModelUse
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.openai_agents import graph, models, replay
 from turnkeeper_workers.kinds.openai_agents.snapshot import FORMAT
-from turnkeeper_workers.kinds.openai_agents.turn import AgentTurn, History
+from turnkeeper_workers.kinds.openai_agents.turn import AgentTurn
+from turnkeeper_workers.steps.history import History
 from turnkeeper_workers.steps.turn import Steps
 
 
@@ -28,8 +30,8 @@ class OpenAIAgentsAdapter(Adapter):
     plain_run = staticmethod(replay.plain_run)
 
     @staticmethod
-    def name_of(agent: graph.AnyAgent) -> str:
-        return agent.name
+    def name_of(agent: graph.AnyAgent) -> str | None:
+        return agent.name if isinstance(agent, Agent) else None  # A RealtimeAgent has no turns.
 
     @staticmethod
     def models_of(agent: graph.AnyAgent) -> list[ModelUse]:
@@ -45,6 +47,5 @@ class OpenAIAgentsAdapter(Adapter):
         return output
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> AgentTurn:
-        # With no checkpoint, a restored database may have lost what this worker has stored.
-        cached.history = cached.history if steps.checkpoint and cached.history else History()
+        cached.history = History.load(steps, cached.history)
         return AgentTurn(config, steps, cached.history)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import agents
@@ -27,7 +27,7 @@ from turnkeeper_workers.kinds.openai_agents.snapshot import FORMAT, Snapshot
 from turnkeeper_workers.kinds.openai_agents.tools import Tools
 from turnkeeper_workers.steps import conversation, provider_errors, tool_calls
 from turnkeeper_workers.steps.approvals import Decision
-from turnkeeper_workers.steps.carried import Carried
+from turnkeeper_workers.steps.history import History
 from turnkeeper_workers.steps.streaming import Draft
 from turnkeeper_workers.steps.turn import Steps
 
@@ -41,22 +41,9 @@ _REJECTIONS = (
 )
 
 
-@dataclass
-class History:
-    carried: Carried = field(default_factory=Carried)
-    transcript: conversation.Transcript = field(default_factory=conversation.Transcript)
-
-    @property
-    def size(self) -> int:
-        return self.carried.size
-
-
 class AgentTurn:
     def __init__(self, config: AgentConfig, steps: Steps, history: History) -> None:
         self._config, self._steps, self._history = config, steps, history
-        checkpoint, read = steps.checkpoint, steps.turn.read
-        history.transcript.load(checkpoint, read)
-        history.carried.load(checkpoint.get("input") or checkpoint.get("final"), read)
         self._stored = json.loads(history.carried.text) or vars(Snapshot.opening(steps, config.agent.name))
         self._pauses = sorted(steps.journal.values("pause"), key=lambda pause: pause["number"])
         at = deltas.apply(self._stored, self._pauses[-1]["delta"]) if self._pauses else self._stored

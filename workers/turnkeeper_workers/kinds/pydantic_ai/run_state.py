@@ -1,7 +1,8 @@
 """What an `AgentRun` holds besides its messages: taking it out after a step, and putting it into a new run.
 
 Most of it has an accessor. The rest are plain attributes of `run.ctx.state` and `run.ctx.deps`, whose classes Pydantic
-AI does not export. Only this file touches those. `versions` lists them, with the version that brought each.
+AI does not export. Only this file and `capability_state` touch those.
+`versions` lists them, with the version that brought each.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from pydantic_ai import (
     UserPromptPart,
 )
 
+from turnkeeper_workers.kinds.pydantic_ai import capability_state
 from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, dump_usage, load, load_usage, retries_after
 from turnkeeper_workers.steps.usage import TOKENS
 
@@ -74,6 +76,8 @@ def capture(run: Run, node: Node, retries: dict[str, int]) -> tuple[State, Model
         "submission": submission and _dump_submission(submission),
         "retries": _retries(tools) if tools.ctx else retries,
         "refused": sorted(getattr(tools, "availability_refused", ())),
+        "offered": sorted(getattr(deps, "offered_tool_names", ())),
+        "capabilities": node and capability_state.dump(run),
     }
     request = None
     # The node that resumes a suspended response has no request of its own, and is made again from the history.
@@ -112,6 +116,8 @@ def restore(run: Run, stored: State, history: list[ModelMessage], request: Model
     if "compaction" in stored:
         run.request_compaction(**stored["compaction"])
     getattr(deps.tool_manager, "availability_refused", set()).update(stored.get("refused", ()))
+    getattr(deps, "offered_tool_names", set()).update(stored.get("offered", ()))
+    capability_state.restore(run, stored.get("capabilities", {}))
     if "established" in stored:
         deps.established_tool_names = set(stored["established"])
     if "submission" in stored:
@@ -185,6 +191,11 @@ def has_output_validators(run: Run) -> bool:
     return bool(run.ctx.deps.output_validators)
 
 
+def output_tools(run: Run) -> list[str]:
+    toolset = run.ctx.deps.output_schema.toolset
+    return [*toolset.processors] if toolset else []
+
+
 def has_tool(run: Run, name: str) -> bool:
     return name in (run.ctx.deps.tool_manager.tools or ())
 
@@ -195,7 +206,7 @@ def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[State]:
     state, effects, usage, queue = run.ctx.state, State(), ctx.usage, run.pending_messages
     usage_before, queued_before = _copy(usage), {_id_of(pending): pending for pending in queue}
     metadata_before, output_retries_before = run.metadata and dump(Any, run.metadata), state.output_retries_used
-    compaction_before = _compaction(run)
+    compaction_before, states_before = _compaction(run), capability_state.dump(run, of_a_call=True)
     own_usage = ctx.usage = _copy(usage)
     own_queue = ctx.pending_messages = type(queue)(queue)
     try:
@@ -210,6 +221,11 @@ def recording_effects(run: Run, ctx: RunContext[Any]) -> Iterator[State]:
             "enqueued": _dump_pending(added),
             "dequeued": sorted(queued_before.keys() - set(map(_id_of, own_queue))),
             "loads": _loads(own_queue),
+            "capabilities": {
+                name: now
+                for name, now in capability_state.dump(run, of_a_call=True).items()
+                if now != states_before.get(name)
+            },
         }
         effects |= {name: change for name, change in changes.items() if change}
         for pending in added:
@@ -228,6 +244,7 @@ def replay_effects(run: Run, ctx: RunContext[Any], effects: State) -> None:
     if "usage" in effects:
         run.usage.incr(load_usage(effects["usage"]))
     _change_queue(run, effects)
+    capability_state.restore(run, effects.get("capabilities", {}))
     if requested := effects.get("compaction", {}).get("requested"):
         run.request_compaction(**requested)
     if "metadata" in effects and run.metadata is not None:

@@ -48,7 +48,7 @@ class Tools:
         unsettled = [part.tool_name for place, part in self._parts.values() if self._needs_its_tool(place)]
         begun = {part.tool_name for place, part in self._parts.values() if tool_calls.has_begun(steps, place)}
         self._begun = sorted(begun)
-        self.settled = begun.difference(unsettled)
+        self.settled = begun.difference(unsettled, run_state.output_tools(run))
         """The tools whose calls need only what is stored. One may have hidden itself by having been called."""
         steps.child_failed = _ChildFailed
 

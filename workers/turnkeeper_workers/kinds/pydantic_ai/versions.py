@@ -29,7 +29,7 @@ ITER_TAKES = frozenset(inspect.signature(Agent.iter).parameters)
 _ATTRIBUTES = {
     (2, 0): """state.run_id state.run_step state.output_retries_used state.metadata state.last_max_tokens deps.prompt
         deps.new_message_index deps.resumed_request deps.get_instructions deps.output_validators deps.root_capability
-        deps.tool_manager.ctx deps.tool_manager.tools deps.tool_manager.failed_tools""",
+        deps.tool_manager.ctx deps.tool_manager.tools deps.tool_manager.failed_tools deps.output_schema.toolset""",
     (2, 10): "deps.resumed_request_index",
     (2, 20): "state.event_stream_buffer deps.tool_manager.succeeded_tools",
     (2, 30): "deps.tool_manager.availability_refused",
@@ -37,6 +37,7 @@ _ATTRIBUTES = {
         state.pending_messages.append_capability_load""",
     (2, 75): "deps.run_submission deps.output_submissions",
     (2, 82): "state.compactions state.compaction_requests.requested state.appended_messages.new_message_index",
+    (2, 84): "deps.offered_tool_names deps.run_state.get deps.run_state.set",
 }
 """Of `AgentRun.ctx`, by a version that has each. `run_state` uses them, and does without them before that."""
 
