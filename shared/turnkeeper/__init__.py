@@ -12,6 +12,7 @@ from turnkeeper.errors import (
     RunNotFound,
     SchemaMismatch,
     StoreUnavailable,
+    ThreadBusy,
     TurnkeeperError,
     WrongStatus,
 )
@@ -20,9 +21,10 @@ from turnkeeper.exports import on_demand
 if TYPE_CHECKING:
     from turnkeeper.async_client import AsyncClient
     from turnkeeper.budget import Budget
+    from turnkeeper.chat.chat import Chat
     from turnkeeper.client import Client
     from turnkeeper.handles import AsyncRun, Run
-    from turnkeeper.model import Event, Limit, Request, RunError, RunInfo, Status, Usage
+    from turnkeeper.model import Event, Limit, PendingMessage, Request, RunError, RunInfo, Status, ThreadInfo, Usage
     from turnkeeper.settings import Settings
 else:
     __getattr__ = on_demand(
@@ -30,9 +32,10 @@ else:
         {
             "async_client": "AsyncClient",
             "budget": "Budget",
+            "chat.chat": "Chat",
             "client": "Client",
             "handles": "AsyncRun Run",
-            "model": "Event Limit Request RunError RunInfo Status Usage",
+            "model": "Event Limit PendingMessage Request RunError RunInfo Status ThreadInfo Usage",
             "settings": "Settings",
         },
     )
@@ -41,11 +44,13 @@ __all__ = [
     "AsyncClient",
     "AsyncRun",
     "Budget",
+    "Chat",
     "Client",
     "Event",
     "InvalidInput",
     "KeyConflict",
     "Limit",
+    "PendingMessage",
     "Request",
     "ResultTimeout",
     "Run",
@@ -59,6 +64,8 @@ __all__ = [
     "Settings",
     "Status",
     "StoreUnavailable",
+    "ThreadBusy",
+    "ThreadInfo",
     "TurnkeeperError",
     "Usage",
     "WrongStatus",

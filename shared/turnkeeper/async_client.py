@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from turnkeeper import following, starts, times, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.client import Client
+from turnkeeper.errors import InvalidInput
 from turnkeeper.handles import AsyncRun
-from turnkeeper.model import Event, Limit, RunInfo
+from turnkeeper.model import Event, Limit, RunInfo, ThreadInfo
 from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
+from turnkeeper.store.db import app_transactions
 from turnkeeper.store.run.filters import Filter
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class AsyncClient:
         def start_in(session: Any) -> RunInfo:
             return self._sync.start(name, prompt, session=session, **options)
 
+        if app_transactions.is_djangos(session):
+            raise InvalidInput("Django has no async transactions. Use Client in a function under sync_to_async.")
         if session is not None and hasattr(session, "run_sync"):
             await asyncio.to_thread(self._sync._database.check_schema)
             return self._handle(await session.run_sync(start_in))
@@ -81,9 +85,17 @@ class AsyncClient:
         found = await asyncio.to_thread(self._sync.list, before=before, limit=limit, **wanted)
         return [self._handle(run) for run in found]
 
+    async def threads(
+        self, *, tenant: str | None = None, before: str | None = None, limit: int = 50
+    ) -> builtins.list[ThreadInfo]:
+        return await asyncio.to_thread(self._sync.threads, tenant=tenant, before=before, limit=limit)
+
+    async def thread_messages(self, thread: str, *, tenant: str | None = None) -> builtins.list[ModelMessage]:
+        return await asyncio.to_thread(self._sync.thread_messages, thread, tenant=tenant)
+
     async def wait(self, run_id: str, timeout: float | None = None) -> AsyncRun:
         wait = waiting.Wait(self._sync._database, run_id, timeout)
-        with self._woken_by(wait.run_id) as woken:
+        with woken_by(self._sync, wait.run_id) as woken:
             while (run := await asyncio.to_thread(wait.look)) is None:
                 await until_woken(woken, wait.patience)
         return self._handle(run)
@@ -93,7 +105,7 @@ class AsyncClient:
 
     async def events(self, run_id: str, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
         reader = waiting.Reader(self._sync._database, run_id, after, follow)
-        with self._woken_by(reader.run_id) as woken:
+        with woken_by(self._sync, reader.run_id) as woken:
             while not reader.done:
                 page = await asyncio.to_thread(reader.page)
                 for event in page:
@@ -152,13 +164,14 @@ class AsyncClient:
     async def send(
         self,
         run_id: str,
-        text: str | None = None,
+        text: starts.Prompt = None,
         *,
         end: bool = False,
         request: str | None = None,
         by: str | None = None,
+        key: str | None = None,
     ) -> AsyncRun:
-        return await self._run(self._sync.send, run_id, text, end=end, request=request, by=by)
+        return await self._run(self._sync.send, run_id, text, end=end, request=request, by=by, key=key)
 
     async def follow_up(
         self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None
@@ -184,6 +197,9 @@ class AsyncClient:
     async def erase(self, run_id: str) -> int:
         return await asyncio.to_thread(self._sync.erase, run_id)
 
+    async def erase_thread(self, thread: str, *, tenant: str | None = None) -> int:
+        return await asyncio.to_thread(self._sync.erase_thread, thread, tenant=tenant)
+
     async def erase_tenant(self, tenant: str) -> int:
         return await asyncio.to_thread(self._sync.erase_tenant, tenant)
 
@@ -195,16 +211,17 @@ class AsyncClient:
         run._client = self
         return run
 
-    @contextmanager
-    def _woken_by(self, run_id: str) -> Iterator[asyncio.Event]:
-        loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
-        def wake() -> None:
-            with suppress(RuntimeError):  # The loop has closed around a reader that was never finished.
-                loop.call_soon_threadsafe(woken.set)
+@contextmanager
+def woken_by(client: Client, run_id: str) -> Iterator[asyncio.Event]:
+    loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
-        with self._sync._changes.subscribed(run_id, wake):
-            yield woken
+    def wake() -> None:
+        with suppress(RuntimeError):  # The loop has closed around a reader that was never finished.
+            loop.call_soon_threadsafe(woken.set)
+
+    with client._changes.subscribed(run_id, wake):
+        yield woken
 
 
 async def until_woken(woken: asyncio.Event, seconds: float) -> bool:

@@ -17,7 +17,7 @@ from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
 from turnkeeper.handles import Run
-from turnkeeper.model import Event, Limit, RunInfo, Status
+from turnkeeper.model import Event, Limit, RunInfo, Status, ThreadInfo
 from turnkeeper.plans import orders, reading
 from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
@@ -27,9 +27,11 @@ from turnkeeper.store.coding import jobs, reports
 from turnkeeper.store.db import app_transactions, notifications
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import limits
-from turnkeeper.store.run import budgets, controls, creation, filters, forks, inspection, pruning, runs, trees
+from turnkeeper.store.run import budgets, controls, creation, filters, forks, pruning, runs, trees
 from turnkeeper.store.run.filters import Filter
 from turnkeeper.store.run.transitions import LockedRun, locked
+from turnkeeper.store.thread import reading as transcripts
+from turnkeeper.store.thread import starting
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
@@ -52,14 +54,26 @@ def _text(text: str | None, what: str) -> str | None:
     return text
 
 
+def _page(before: str | None, limit: int) -> tuple[str | None, int]:
+    if not 1 <= limit <= 10_000:
+        raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
+    return None if before is None else parse_id(before), limit
+
+
+def _parsed(messages: list[dict[str, Any]]) -> list[ModelMessage]:
+    from pydantic_ai import ModelMessagesTypeAdapter
+
+    return ModelMessagesTypeAdapter.validate_json(dumps(messages))
+
+
 class Client:
     """Safe to share between threads. Keep one for the life of the process."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self._database = Database(settings or Settings())
-        self._changes = notifications.Listener(self._database, notifications.RUNS)
+        self._database = database = Database(settings or Settings())
+        self._changes = changes = notifications.Listener(database, notifications.RUNS)
         # A client that is dropped without `close` must not keep its thread and its connections.
-        self._release = weakref.finalize(self, _release, self._changes, self._database)
+        self._release = weakref.finalize(self, _release, changes, database)
 
     def __enter__(self) -> Self:
         return self
@@ -83,8 +97,8 @@ class Client:
         if session is not None:
             self._database.check_schema()
             return self._handle(app_transactions.create_within(session, self._database, new))
-        with self._database.one_write() as connection:
-            return self._handle(creation.create(connection, new))
+        with self._database.transaction() if new.thread else self._database.one_write() as connection:
+            return self._handle(starting.start(connection, new))
 
     def start_plan(
         self, plan: PlanSource, input: str = "", *, parent_id: str | None = None, **options: Unpack[PlanOptions]
@@ -112,12 +126,22 @@ class Client:
 
     def list(self, *, before: str | None = None, limit: int = 50, **wanted: Unpack[Filter]) -> builtins.list[Run]:
         """The newest runs first. For the next page, pass the last one's id as `before`."""
-        if not 1 <= limit <= 10_000:
-            raise InvalidInput(f"limit must be from 1 to 10000, not {limit}. Use `before` for further pages.")
-        before = None if before is None else parse_id(before)
+        page = _page(before, limit)
         with self._database.connect() as connection:
-            found = runs.find(connection, filters.alternatives(wanted), before, limit)
-        return [self._handle(run) for run in found]
+            return [self._handle(run) for run in runs.find(connection, filters.alternatives(wanted), *page)]
+
+    def threads(
+        self, *, tenant: str | None = None, before: str | None = None, limit: int = 50
+    ) -> builtins.list[ThreadInfo]:
+        """Those with the newest message first. For the next page, pass the last one's `last_run_id` as `before`."""
+        page = _page(before, limit)
+        with self._database.connect() as connection:
+            return transcripts.find(connection, starts.check_label("tenant", tenant), *page)
+
+    def thread_messages(self, thread: str, *, tenant: str | None = None) -> builtins.list[ModelMessage]:
+        """The thread's transcript so far, which is empty before its first message."""
+        with self._database.connect() as connection:
+            return _parsed(transcripts.thread_messages(connection, *starts.thread_key(tenant, thread)))
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:
         """The run, once it has ended or blocked, or as it stands when the time-out passes."""
@@ -143,12 +167,9 @@ class Client:
                     woken.wait(waiting.LOOK_AGAIN_SECONDS)
 
     def messages(self, run_id: str) -> builtins.list[ModelMessage]:
-        """The transcript so far, as Pydantic AI's `all_messages()` would give it."""
-        from pydantic_ai import ModelMessagesTypeAdapter
-
+        """The transcript so far, as Pydantic AI's `all_messages()` would give it, and then the pending messages."""
         with self._database.connect() as connection:
-            stored = inspection.messages(connection, parse_id(run_id))
-        return ModelMessagesTypeAdapter.validate_json(dumps(stored))
+            return _parsed(transcripts.messages(connection, parse_id(run_id)))
 
     def logs(self, run_id: str, *, follow: bool = False) -> Iterator[str]:
         """What a command, or each command below a run, has printed. With `follow`, until the run ends."""
@@ -235,21 +256,23 @@ class Client:
     def send(
         self,
         run_id: str,
-        text: str | None = None,
+        text: starts.Prompt = None,
         *,
         end: bool = False,
         request: str | None = None,
         by: str | None = None,
+        key: str | None = None,
     ) -> Run:
         """Steer the run at its next turn, or answer its wait for a message. `end` makes this a chat's last message."""
-        if not (_text(text, "The message") or end):
+        content, key = starts.prompt_data(text, "The message") or None, starts.check_label("key", key)
+        if not (content or end):
             raise InvalidInput("The message is empty. Give a text, or `end` to end a chat.")
-        return self._control(run_id, lambda run: controls.send(run, text or None, end, _who(by), request))
+        return self._control(run_id, lambda run: controls.send(run, content, end, _who(by), request, key))
 
     def follow_up(self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None) -> Run:
-        """Continue a completed run's conversation, as a new run."""
+        """Continue an ended run's conversation, as a new run."""
         with self._database.transaction() as connection:
-            return self._handle(forks.fork(connection, parse_id(run_id), None, prompt, model, key))
+            return self._handle(forks.follow_up(connection, parse_id(run_id), prompt, model, key))
 
     def fork(
         self, run_id: str, turn: int, prompt: starts.Prompt = None, *, model: str | None = None, key: str | None = None
@@ -277,6 +300,10 @@ class Client:
     def erase(self, run_id: str) -> int:
         """Delete a run that has ended, with all below it, and return the number of runs."""
         return pruning.erase(self._database, parse_id(run_id))
+
+    def erase_thread(self, thread: str, *, tenant: str | None = None) -> int:
+        """Delete a thread's runs, with their follow-ups and forks, and return the number of runs. None may be live."""
+        return pruning.erase_thread(self._database, *starts.thread_key(tenant, thread))
 
     def erase_tenant(self, tenant: str) -> int:
         """Delete a tenant's runs, tokens and limit, and return the number of runs. None may be live."""

@@ -32,6 +32,14 @@ class WrongStatus(InvalidInput):
     """The run's status does not allow this control."""
 
 
+class ThreadBusy(WrongStatus):
+    """The thread has a run under way, and the start said `on_busy="reject"`."""
+
+
+class NotAllowed(InvalidInput):
+    """The user of a chat has tried what its view does not let them do."""
+
+
 class SchemaMismatch(TurnkeeperError):
     """The database was set up by another version of Turnkeeper."""
 
@@ -74,3 +82,16 @@ class RunBlocked(NoResult):
 
 class ResultTimeout(NoResult, TimeoutError):
     """The run had not ended when the time-out passed. It goes on."""
+
+
+def http_status(error: Exception) -> tuple[int, str] | None:
+    """The status and the `type` for an error that is the caller's fault."""
+    faults = (
+        (NotAllowed, 403, "forbidden"),
+        (RunNotFound, 404, "not_found"),
+        (KeyConflict, 409, "key_conflict"),
+        (ThreadBusy, 409, "thread_busy"),
+        (WrongStatus, 409, "wrong_status"),
+        (InvalidInput, 422, "invalid_input"),
+    )
+    return next(((status, type) for kind, status, type in faults if isinstance(error, kind)), None)

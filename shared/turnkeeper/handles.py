@@ -74,9 +74,15 @@ class Run(RunInfo):
         return self._become(self._client.supply(self.id, result, request=request, by=by))
 
     def send(
-        self, text: str | None = None, *, end: bool = False, request: str | None = None, by: str | None = None
+        self,
+        text: Prompt = None,
+        *,
+        end: bool = False,
+        request: str | None = None,
+        by: str | None = None,
+        key: str | None = None,
     ) -> Self:
-        return self._become(self._client.send(self.id, text, end=end, request=request, by=by))
+        return self._become(self._client.send(self.id, text, end=end, request=request, by=by, key=key))
 
     def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> Run:
         return self._client.follow_up(self.id, prompt, model=model, key=key)
@@ -140,9 +146,15 @@ class AsyncRun(RunInfo):
         return self._become(await self._client.supply(self.id, result, request=request, by=by))
 
     async def send(
-        self, text: str | None = None, *, end: bool = False, request: str | None = None, by: str | None = None
+        self,
+        text: Prompt = None,
+        *,
+        end: bool = False,
+        request: str | None = None,
+        by: str | None = None,
+        key: str | None = None,
     ) -> Self:
-        return self._become(await self._client.send(self.id, text, end=end, request=request, by=by))
+        return self._become(await self._client.send(self.id, text, end=end, request=request, by=by, key=key))
 
     async def follow_up(self, prompt: Prompt, *, model: str | None = None, key: str | None = None) -> AsyncRun:
         return await self._client.follow_up(self.id, prompt, model=model, key=key)

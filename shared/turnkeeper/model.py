@@ -94,6 +94,14 @@ class RunError(BaseModel):
         return f"{self.type}: {self.message}"
 
 
+class PendingMessage(BaseModel):
+    """A message that no model has read yet. `text` names its files."""
+
+    run_id: str
+    text: str
+    by: str | None = None
+
+
 class Request(BaseModel):
     """One thing that a run waits for. Each kind has further fields of its own."""
 
@@ -104,6 +112,8 @@ class Request(BaseModel):
     run_id: str
     until: datetime | None = None
     """When it times out."""
+    pending_messages: list[PendingMessage] = []
+    """For a person who decides: what was said meanwhile to this run, to those above it, and in its thread."""
     _holds: tuple[str, ...] = PrivateAttr(())
     """Those that a request for capacity queues for."""
 
@@ -148,6 +158,7 @@ class RunInfo(BaseModel):
     parent_id: str | None
     key: str | None
     tenant: str | None
+    thread: str | None = None
     labels: dict[str, str]
     priority: int
     budget: dict[str, float] | None
@@ -161,6 +172,21 @@ class RunInfo(BaseModel):
     def _become(self, newer: RunInfo) -> Self:
         vars(self).update(vars(newer))
         return self
+
+
+class ThreadInfo(BaseModel):
+    """A conversation of one tenant's."""
+
+    name: str
+    tenant: str | None
+    runs: int
+    """One for each message that has started an answer."""
+    last_run_id: str
+    status: Status
+    """The last run's."""
+    created_at: datetime
+    updated_at: datetime
+    """When its last message came."""
 
 
 class Event(BaseModel):

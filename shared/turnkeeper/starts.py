@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, get_args
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Prompt: TypeAlias = "str | Sequence[UserContent] | None"
 
+OnBusy: TypeAlias = Literal["queue", "interrupt", "reject"]
+
 MAX_LABEL_LENGTH = 200
 MAX_LABELS = 32
 _NAME = re.compile(r"\w[\w .:/-]*")
@@ -36,6 +38,8 @@ class StartOptions(TypedDict, total=False):
     input: Any
     key: str | None
     tenant: str | None
+    thread: str | None
+    on_busy: OnBusy | None
     deps: Any
     message_history: Sequence[ModelMessage] | None
     model: str | None
@@ -87,6 +91,8 @@ class NewRun:
     queue: str | None = None
     """None is that of the agent with its name."""
     pinned: bool = False
+    thread: str | None = None
+    on_busy: OnBusy = "queue"
 
 
 def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
@@ -114,14 +120,28 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
     if history:
         records["history"] = dumps(history)
     same_input = [name, json.loads(records["input"]), [_timeless(message) for message in history]]
+    thread, on_busy = _thread(options)
     return NewRun(
         kind=(kinds.AGENT if options.get("input") is None else kinds.WORKFLOW).name,
         name=name,
         records=records,
-        fingerprint=digest(json.dumps(same_input, sort_keys=True)),
+        fingerprint=digest(json.dumps(same_input + [thread] * bool(thread), sort_keys=True)),
         subjects=group_subjects(options.get("groups")) + model_subjects(given["model"]),
+        thread=thread,
+        on_busy=on_busy,
         **general_options(options),
     )
+
+
+def _thread(options: StartOptions) -> tuple[str | None, OnBusy]:
+    thread, on_busy = check_label("thread", options.get("thread")), options.get("on_busy")
+    if on_busy not in (None, *get_args(OnBusy)):
+        raise InvalidInput(f"on_busy is one of {', '.join(get_args(OnBusy))}, not {on_busy!r:.80}.")
+    if on_busy and thread is None:
+        raise InvalidInput("on_busy says what to do when a thread is busy, so it needs a thread.")
+    if thread and options.get("chat"):
+        raise InvalidInput("A thread has one run for each message, and a chat is one run for all. Leave chat out.")
+    return thread, on_busy or "queue"
 
 
 def general_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -176,21 +196,26 @@ def check_label(what: str, text: str | None) -> str | None:
     return text
 
 
-def prompt_data(prompt: Prompt) -> Any:
+def thread_key(tenant: str | None, thread: str) -> tuple[str, str]:
+    """What the store finds a thread by."""
+    return check_label("tenant", tenant) or "", check_label("thread", thread or "") or ""
+
+
+def prompt_data(prompt: Prompt, what: str = "The prompt") -> Any:
     if prompt is None or isinstance(prompt, str):
-        return checked(prompt, "The prompt")
+        return checked(prompt, what)
     if not isinstance(prompt, list | tuple):
         raise InvalidInput(
-            f"The prompt must be a string or a list of content, not a {type(prompt).__name__}. "
+            f"{what} must be a string or a list of content, not a {type(prompt).__name__}. "
             "A workflow takes any other value as input=..."
         )
     # Pydantic AI takes a second to import, so only the starts that use its types load it.
     from pydantic_ai import ModelRequest, UserPromptPart
 
-    part: Any = {"part_kind": "user-prompt", "content": checked(prompt, "The prompt")}
-    [request] = _messages([{"kind": "request", "parts": [part]}], "The prompt")
+    part: Any = {"part_kind": "user-prompt", "content": checked(prompt, what)}
+    [request] = _messages([{"kind": "request", "parts": [part]}], what)
     assert isinstance(request, ModelRequest) and isinstance(request.parts[0], UserPromptPart)
-    return _message_data([request], "The prompt")[0]["parts"][0]["content"]
+    return _message_data([request], what)[0]["parts"][0]["content"]
 
 
 def without_secrets(given: Any, what: str, form: Mapping[str, Any] = BY_ALIAS) -> Any:

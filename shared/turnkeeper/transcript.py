@@ -19,6 +19,8 @@ from turnkeeper.encoding import digest, dumps
 Read = Callable[[Collection[str]], dict[str, str]]
 Message = dict[str, Any]
 
+PREFIXES = ("message/", "shared/", "state/", "input/")
+"""Of the records that outlast their run in a thread."""
 _SHARED_FIELDS = ("parts", "instructions")
 _SHORTEST_SHARED = 600
 
@@ -32,13 +34,13 @@ def turn_name(turn: int) -> str:
     return f"turn/{turn}"
 
 
-def input_name(turn: int) -> str:
-    """The record that keeps what a turn has passed on to the next."""
-    return f"input/{turn}"
+def chain_names(chain: dict[str, Any]) -> list[str]:
+    """The records that keep what a turn has passed on to the next: a whole value, and then deltas."""
+    return [f"input/{chain['of']}/{number}" for number in range(chain["first"], chain["last"] + 1)]
 
 
 def read_carried(chain: dict[str, Any], read: Read) -> Any:
-    names = [*map(input_name, range(chain["first"], chain["last"] + 1))]
+    names = chain_names(chain)
     records = read(names)
     return reduce(deltas.apply, (json.loads(records[name]) for name in names), None)
 
@@ -47,6 +49,22 @@ def for_a_fork(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """A fork has paid for nothing yet, and has an inbox and a conversation of its own."""
     own = ("usage", "unpriced", "mail", "taken", "unread", "chat_is_over", "conversation")
     return {name: value for name, value in checkpoint.items() if name not in own}
+
+
+def change_state(state: dict[str, Any], entry: dict[str, Any]) -> None:
+    """Apply what a call, by its entry in the journal, has done to the run's state."""
+    state.update(json.loads(dumps(entry["set"])) if "set" in entry else {})
+    for key in entry.get("unset", ()):
+        state.pop(key, None)
+
+
+def said(content: Any, *, is_pending: bool = False) -> Message:
+    marks = {"metadata": {"pending": True}} if is_pending else {}
+    return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": content}], **marks}
+
+
+def parts_of(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    return [part for message in messages for part in message["parts"]]
 
 
 def to_ranges(numbers: Iterable[int]) -> list[list[int]]:

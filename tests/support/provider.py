@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -41,9 +42,21 @@ def event_stream(chunks, end=b"data: [DONE]\n\n"):
     return 200, {"content-type": "text/event-stream"}, data + end
 
 
+def halting(reply, wait):
+    """A stream that waits after the first piece of its text."""
+    chunks = chunks_of(reply)
+
+    def pieces():
+        yield event_stream(chunks[:2], end=b"")[2]
+        wait()
+        yield event_stream(chunks[2:])[2]
+
+    return 200, {"content-type": "text/event-stream"}, pieces()
+
+
 @contextlib.contextmanager
 def serving(respond):
-    """`respond` takes a request's body and returns a status, headers, and JSON or bytes. Gives the base URL."""
+    """`respond` takes a request's body and returns a status, headers, and JSON, bytes or pieces. Gives the base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -54,12 +67,13 @@ def serving(respond):
             status, headers, body = respond(asked)
             if asked.get("stream") and isinstance(body, dict) and "choices" in body:
                 status, headers, body = event_stream(chunks_of(body))
-            data = body if isinstance(body, bytes) else json.dumps(body).encode()
+            body = body if isinstance(body, bytes | Iterator) else json.dumps(body).encode()
+            framing = {"content-length": len(body)} if isinstance(body, bytes) else {"connection": "close"}
             self.send_response(status)
-            for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+            for name, value in {"content-type": "application/json", **framing, **headers}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(data)
+            self.wfile.writelines([body] if isinstance(body, bytes) else body)
 
         def log_message(self, *_):
             pass

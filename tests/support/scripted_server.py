@@ -7,11 +7,14 @@ import json
 
 from support import scripted
 from support.probe import Probe
-from support.provider import completion
+from support.provider import completion, halting
 
 
 def respond(body):
-    """The latest prompt that is a script counts. A turn's `model(text=...)` is its answer, and "done" the default."""
+    """The latest prompt that is a script counts. A turn's `model(text=...)` is its answer, and "done" the default.
+
+    With `halt=GATE`, its stream waits after two letters.
+    """
     probe, messages = Probe(), body["messages"]
     said = [(place, text_of(each)) for place, each in enumerate(messages) if each["role"] == "user"]
     start, plan = [(place, json.loads(text)) for place, text in said if text.startswith('{"turns"')][-1]
@@ -29,7 +32,8 @@ def respond(body):
         {"id": f"call_{start}_{number}_{at}", "type": "function", "function": it} for at, it in enumerate(functions)
     ]
     reply = {"tool_calls": calls} if calls else {"content": behaviour.get("text", "done")}
-    return completion({"role": "assistant", **reply}, body["model"])
+    whole = completion({"role": "assistant", **reply}, body["model"])
+    return halting(whole[2], lambda: probe.pass_gate(behaviour["halt"])) if "halt" in behaviour else whole
 
 
 def text_of(message):

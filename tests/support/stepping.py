@@ -9,9 +9,8 @@ from pydantic_ai.models.function import FunctionModel
 
 from support.faults import around
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.tables import hook_calls, limits, runs
+from turnkeeper.store.db.tables import hook_calls
 from turnkeeper.store.fleet import dispatch
-from turnkeeper.store.run.transitions import locked
 from turnkeeper.store.turn import turns
 from turnkeeper_workers.steps.bridge import Bridge
 
@@ -33,15 +32,8 @@ def around_saves(monkeypatch, wrapper):
 def make_due(stepper):
     """Let all the time pass that runs, cooldowns and hooks wait for."""
     with stepper.database.transaction() as connection:
-        connection.execute(sa.update(limits).values(cooldown_until=None))
         connection.execute(sa.update(hook_calls).values(due_at=now(-1)))
-        waiting = connection.scalars(
-            sa.select(runs.c.id).where(runs.c.status == "waiting", runs.c.due_at.is_not(None))
-        ).all()
-    for run_id in waiting:
-        with stepper.database.transaction() as connection, locked(connection, run_id) as run:
-            over = {"until": run.now.isoformat()}
-            run.set(due_at=run.now, waiting_for=[each | over if "until" in each else each for each in run.waiting_for])
+    dispatch.pass_time(stepper.database)
 
 
 def take_over(stepper, run):

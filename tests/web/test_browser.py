@@ -1,11 +1,11 @@
 """The dashboard in Chromium, mounted under a prefix. One browser serves each story, since its start is the cost."""
 
-import shutil
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from support.browser import button, chromium
 from support.repos import SCRIPTED
 from support.scripted import agent, call, script
 from support.stepping import in_background
@@ -13,7 +13,6 @@ from support.waiting import results
 from turnkeeper_workers.testing.stepper import Stepper
 
 pytestmark = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
-expect.set_options(timeout=30_000)
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -24,11 +23,8 @@ def site(make_site, settings):
 
 @pytest.fixture
 def page(site):
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert path, "These tests need Chromium on the PATH. ops/test fetches it."
     complaints, addresses = [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+    with chromium() as browser:
         page = browser.new_page(reduced_motion="reduce")
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("pageerror", complaints.append)
@@ -37,13 +33,8 @@ def page(site):
         page.goto(f"{site.url}/login#token={secret}")
         expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
         yield page
-        browser.close()
     assert complaints == []
     assert all(address.startswith(f"{site.url}/") and secret not in address for address in addresses)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def fits_a_phone(page):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from turnkeeper_workers.kinds.workflow.definition import Continue, workflow
     from turnkeeper_workers.steps.approvals import approval
     from turnkeeper_workers.steps.children import Child, ChildFailed, ChildResult, run_child, start_child
-    from turnkeeper_workers.steps.context import UNSAFE_TO_REPEAT, ToolCall, current_call
+    from turnkeeper_workers.steps.context import UNSAFE_TO_REPEAT, ToolCall, current_call, fake_call
     from turnkeeper_workers.steps.functions import step
     from turnkeeper_workers.steps.waits import receive, sleep
     from turnkeeper_workers.testing.crashes import CrashTestFailed, crash_test
@@ -20,7 +20,7 @@ else:
         __name__,
         {
             "kinds.config": "AgentConfig",
-            "steps.context": "UNSAFE_TO_REPEAT ToolCall current_call",
+            "steps.context": "UNSAFE_TO_REPEAT ToolCall current_call fake_call",
             "kinds.workflow.definition": "Continue workflow",
             "steps.approvals": "approval",
             "steps.children": "Child ChildFailed ChildResult run_child start_child",
@@ -45,6 +45,7 @@ __all__ = [
     "crash_test",
     "create_app",
     "current_call",
+    "fake_call",
     "install",
     "receive",
     "run_child",

@@ -52,9 +52,12 @@ def send(
     end: Annotated[
         bool, typer.Option("--end", help="End the chat, after answering this message if there is one.")
     ] = False,
+    files: options.Files = None,
+    key: Annotated[str | None, typer.Option(help="A repeat under the same key is not heard again.")] = None,
     request: options.RequestId = None,
     by: options.By = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Steer a run at its next turn, or answer one that waits for a message."""
-    output.write_status(Client().send(run_id, options.read_input(text), end=end, request=request, by=by), as_json)
+    message = options.with_files(options.read_input(text), files)
+    output.write_status(Client().send(run_id, message, end=end, request=request, by=by, key=key), as_json)

@@ -47,6 +47,8 @@ class Foreground:
             if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:
                 signal.signal(number, self._on_signal)
         output.say(f"Run {self._run.id} ({self._run.name})")
+        if self._run.thread and self._run.reason:
+            output.say(self._run.reason)
         self._service.only = Only(frozenset([self._run.id]))
         self._warn_of_other_workers()
         with working_in_background(self._service) as worker:

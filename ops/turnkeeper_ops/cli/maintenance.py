@@ -40,13 +40,18 @@ def prune(
 def erase(
     run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A run that has ended.")] = None,
     tenant: Annotated[str | None, typer.Option(help="All of this tenant's runs and tokens.")] = None,
+    thread: Annotated[str | None, typer.Option(help="Only this thread, with its follow-ups and forks.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Delete one run with all below it, or one tenant."""
-    if (run_id is None) == (tenant is None):
-        raise InvalidInput("Give either a run's id or --tenant.")
+    """Delete one run with all below it, one thread, or one tenant."""
+    if (run_id is None) == (tenant is None and thread is None):
+        raise InvalidInput("Give either a run's id, or --thread or --tenant.")
     client = Client()
-    _report(client, client.erase(run_id) if run_id is not None else client.erase_tenant(tenant or ""), False, as_json)
+    if thread is not None:
+        erased = client.erase_thread(thread, tenant=tenant)
+    else:
+        erased = client.erase(run_id) if run_id is not None else client.erase_tenant(tenant or "")
+    _report(client, erased, False, as_json)
 
 
 def _report(client: Client, runs: int, dry_run: bool, as_json: bool) -> None:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import json
+import mimetypes
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from turnkeeper import attachments
 from turnkeeper.encoding import MAX_BYTES
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
@@ -21,6 +25,12 @@ Input = Annotated[
 ]
 Key = Annotated[str | None, typer.Option(help="Makes the start idempotent: the same key gives the same run.")]
 Tenant = Annotated[str | None, typer.Option(help="Whose run it is.")]
+Thread = Annotated[str | None, typer.Option(metavar="NAME", help="The conversation that the run goes on from.")]
+OnBusy = Annotated[
+    str | None,
+    typer.Option(metavar="queue|interrupt|reject", help="If the thread has a run under way. [default: queue]"),
+]
+Files = Annotated[list[Path] | None, typer.Option("--file", help="An image or a file that goes with the text.")]
 Model = Annotated[str | None, typer.Option(help="Use this model, such as openai:gpt-5, in place of the agent's own.")]
 JsonInput = Annotated[str | None, typer.Option("--input", metavar="JSON", help="A workflow's input.")]
 Deps = Annotated[str | None, typer.Option(metavar="JSON", help="The run's deps.")]
@@ -41,6 +51,7 @@ By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. [defa
 OfStatus = Annotated[Status | None, typer.Option(help="Only runs with this status.")]
 OfName = Annotated[str | None, typer.Option(help="Only runs of this agent.")]
 OfTenant = Annotated[str | None, typer.Option(help="Only this tenant's runs.")]
+OfThread = Annotated[str | None, typer.Option(metavar="NAME", help="Only this thread's runs. Give its --tenant too.")]
 OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.")]
 OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
@@ -95,9 +106,22 @@ def start_options(given: Mapping[str, Any]) -> Any:
 
 def run_filter(given: Mapping[str, Any]) -> Any:
     """The filters among a command's parameters."""
-    wanted = {name: given[name] for name in ("status", "name", "tenant", "error", "since")}
+    wanted = {name: given[name] for name in ("status", "name", "tenant", "thread", "error", "since")}
     wanted |= {"parent_id": given["parent"], "labels": pairs("--label", given["labels"])}
     return {name: value for name, value in wanted.items() if value}
+
+
+def with_files(text: str | None, files: list[Path] | None) -> Any:
+    return [*filter(None, [text]), *map(_attachment, files)] if files else text
+
+
+def _attachment(path: Path) -> attachments.Piece:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read --file {path}: {error.strerror}") from None
+    return attachments.of_base64(base64.b64encode(data).decode(), mimetypes.guess_type(path)[0])
 
 
 def read_input(text: str | None) -> str | None:

@@ -133,8 +133,12 @@ def _tokens(sent: int | None, received: int | None) -> str:
 
 
 def request_line(request: Request) -> str:
-    details = request.model_dump(mode="json", exclude_none=True, exclude={"id", "kind"})
+    details = request.model_dump(mode="json", exclude_none=True, exclude={"id", "kind", "pending_messages"})
     return f"{request.id} {request.kind} {json.dumps(details, ensure_ascii=False)}"
+
+
+def pending(request: Request) -> list[str]:
+    return [f"{each.by}: " * bool(each.by) + each.text for each in request.pending_messages]
 
 
 def describe(event: Event) -> str:

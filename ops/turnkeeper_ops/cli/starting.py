@@ -19,6 +19,9 @@ def start(
     parent: options.Parent = None,
     key: options.Key = None,
     tenant: options.Tenant = None,
+    thread: options.Thread = None,
+    on_busy: options.OnBusy = None,
+    files: options.Files = None,
     model: options.Model = None,
     input: options.JsonInput = None,
     deps: options.Deps = None,
@@ -39,6 +42,8 @@ def start(
         raise InvalidInput(f"`start` takes an agent's name. To run a file's agent here: turnkeeper run {name}")
     prompt, given = options.read_input(text), options.start_options(context.params)
     if name.lower().endswith(reading.SUFFIXES):
+        if files:
+            raise InvalidInput("A plan takes a text, and no --file.")
         file = reading.read(name, attached=bool(parent))
         if not parent:
             preflight.refuse_unfit_repos(file, must_be_here=False)
@@ -46,7 +51,7 @@ def start(
     elif parent:
         raise InvalidInput("--parent attaches a plan's jobs, so it needs a plan's file.")
     else:
-        _announce(Client().start(name, prompt, **given), as_json)
+        _announce(Client().start(name, options.with_files(prompt, files), **given), as_json)
 
 
 def fork(
@@ -68,7 +73,7 @@ def follow_up(
     key: options.Key = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Continue a completed run's conversation, as a new run."""
+    """Continue an ended run's conversation, as a new run."""
     _announce(Client().follow_up(run_id, options.read_input(text), model=model, key=key), as_json)
 
 

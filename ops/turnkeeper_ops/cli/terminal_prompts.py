@@ -12,7 +12,7 @@ from turnkeeper_ops.cli import options, output
 
 
 class _Moot(Exception):
-    """The request was answered elsewhere or timed out, or a signal came."""
+    """The request was answered elsewhere or timed out, or a message or a signal came."""
 
 
 def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
@@ -21,11 +21,13 @@ def ask(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
     def line(prompt: str) -> str | None:
         print(prompt, end=" ", file=sys.stderr, flush=True)
         while not select.select([sys.stdin], [], [], 0.2)[0]:
-            if interrupted() or request.id not in [each.id for each in run.refresh().waiting_for]:
+            if interrupted() or request not in run.refresh().waiting_for:
                 raise _Moot
         return typed.rstrip("\r\n") if (typed := sys.stdin.readline()) else None
 
     details = request.model_dump()
+    for unread in output.pending(request):
+        output.say(f"Not read yet: {unread}")
     try:
         if request.kind == "message":
             output.say(output.as_text(details.get("prompt") or "The agent waits for a message."))

@@ -80,6 +80,8 @@ def run(
     cancel_on_exit: Annotated[bool, typer.Option("--cancel-on-exit", help="Ctrl-C cancels the run.")] = False,
     key: options.Key = None,
     tenant: options.Tenant = None,
+    thread: options.Thread = None,
+    on_busy: options.OnBusy = None,
     model: options.Model = None,
     input: options.JsonInput = None,
     deps: options.Deps = None,

@@ -13,13 +13,13 @@ from starlette.exceptions import HTTPException
 
 from turnkeeper import Settings, TurnkeeperError
 from turnkeeper_ops.web import probes
-from turnkeeper_ops.web.api import controls, limits, maintenance, reading, starting
+from turnkeeper_ops.web.api import chat, controls, limits, maintenance, reading, starting, threads
 from turnkeeper_ops.web.dashboard import actions, login, pages, rendering
 from turnkeeper_ops.web.headers import SafeHeaders
 from turnkeeper_ops.web.refusals import Refusal
 from turnkeeper_ops.web.service import MAX_BODY_BYTES, Service, route_path
 
-API = (starting.router, reading.router, controls.router, limits.router, maintenance.router, probes.guarded)
+API = (*(each.router for each in (starting, reading, controls, threads, chat, limits, maintenance)), probes.guarded)
 DASHBOARD = (pages.router, actions.router, login.guarded)
 PUBLIC = (probes.public, login.public)
 

@@ -12,6 +12,8 @@ from fastapi.responses import StreamingResponse
 
 from turnkeeper import RunInfo, TurnkeeperError, following, waiting
 from turnkeeper.async_client import until_woken
+from turnkeeper.chat.chat import Reply
+from turnkeeper.chat.following import Stream
 from turnkeeper.store.run import runs
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
@@ -43,6 +45,14 @@ def events(caller: Caller, run_id: str, after: int) -> Response:
 
 def logs(caller: Caller, run_id: str, follow: bool) -> Response:
     return StreamingResponse(_logs(caller, run_id, follow), media_type="text/plain", headers=_UNBUFFERED)
+
+
+def chat(caller: Caller, events: Stream | str | None) -> Response:
+    status, headers, body = Reply.of(events)
+    if isinstance(body, str):
+        return Response(body, status, headers)
+    allowed = body.while_allowed(caller.service.woken_by(body.run_id), _Welcome(caller).lasts)
+    return StreamingResponse(allowed, status, headers)
 
 
 async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]:

@@ -11,17 +11,12 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from turnkeeper import InvalidInput, KeyConflict, RunNotFound, SchemaMismatch, WrongStatus
+from turnkeeper import SchemaMismatch
+from turnkeeper.errors import http_status
 from turnkeeper.redaction import excerpt
 
 log = logging.getLogger("turnkeeper")
 
-_CALLERS_FAULTS = (
-    (RunNotFound, 404, "not_found"),
-    (KeyConflict, 409, "key_conflict"),
-    (WrongStatus, 409, "wrong_status"),
-    (InvalidInput, 422, "invalid_input"),
-)
 _ROUTING = {
     404: ("not_found", "There is nothing at this path. /openapi.json lists the API's routes."),
     405: ("wrong_method", "This path does not take that method. /openapi.json lists the API's routes."),
@@ -52,10 +47,7 @@ class Refusal(Exception):
         if isinstance(error, HTTPException):
             type, message = _ROUTING.get(error.status_code, ("invalid_input", error.detail))
             return cls(error.status_code, type, message, error.headers)
-        for kind, status, type in _CALLERS_FAULTS:
-            if isinstance(error, kind):
-                return cls(status, type, str(error))
-        return cls.unavailable(error)
+        return cls(*fault, str(error)) if (fault := http_status(error)) else cls.unavailable(error)
 
     @classmethod
     def unavailable(cls, error: Exception) -> Refusal:

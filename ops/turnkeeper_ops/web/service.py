@@ -8,15 +8,15 @@ from contextlib import contextmanager
 
 from fastapi import Request
 
-from turnkeeper import AsyncClient, Settings
+from turnkeeper import Client, Settings
+from turnkeeper.async_client import woken_by
 
 MAX_BODY_BYTES = 4 * 2**20
 
 
 class Service:
     def __init__(self, settings: Settings, max_body_bytes: int) -> None:
-        self._async_client = AsyncClient(settings)
-        self.client = self._async_client._sync
+        self.client = Client(settings)
         self.database = self.client._database
         self.max_body_bytes = max_body_bytes
         self.stopping = False
@@ -25,7 +25,7 @@ class Service:
     @contextmanager
     def woken_by(self, run_id: str) -> Iterator[asyncio.Event]:
         """An event that is set when the run changes, and when the server stops."""
-        with self._async_client._woken_by(run_id) as woken:
+        with woken_by(self.client, run_id) as woken:
             self._followers.add(woken)
             try:
                 yield woken

@@ -73,7 +73,7 @@ class Turn:
         self._began = time.monotonic()
 
     def read(self, names: Collection[str]) -> dict[str, str]:
-        return self.consult(records.read, self.run.id, names) if names else {}
+        return self.consult(lambda connection: records.reader(connection, self.run)(names)) if names else {}
 
     def read_prefix(self, prefix: str) -> dict[str, str]:
         return self.consult(records.read_prefix, self.run.id, prefix)

@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from turnkeeper import Run
@@ -41,9 +41,12 @@ def reading_a_checkpoint() -> Iterator[None]:
 
 @dataclass
 class Cached:
-    """What a worker keeps of a run between its turns. It only saves reading and parsing."""
+    """What a worker keeps between the turns of a run or a thread. It only saves reading and parsing."""
 
-    input: str
+    adapter: Adapter
+    run_id: str = ""
+    records: dict[str, str] = field(default_factory=dict)
+    """Those that say what the run has begun with."""
     history: Any = None
     """The adapter's own, with a `size` in bytes."""
 

@@ -11,9 +11,10 @@ from typing import Any
 from cachetools import TTLCache
 
 from turnkeeper import kinds
+from turnkeeper.earlier import RECORD, Earlier
 from turnkeeper.errors import InvalidInput
 from turnkeeper.settings import Settings
-from turnkeeper_workers.engine.outcomes import Complete, Fail, NextTurn, Outcome
+from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Changes, Turn, actions
 from turnkeeper_workers.kinds import registry
 from turnkeeper_workers.kinds.adapter import Adapter, Cached, Unreadable, reading_a_checkpoint
@@ -28,6 +29,7 @@ _CACHE_BYTES = 16 * 2**20
 """Of JSON. Parsed, it takes a few times as much."""
 _CACHE_SECONDS = 60
 """A run that has not come back by then has gone to another worker."""
+_WITHOUT_THE_DOUBTFUL = "without-the-doubtful"
 
 
 class UserCode:
@@ -59,10 +61,14 @@ class UserCode:
         """A turn takes its run out of the cache, so no two share an entry, and one that ends badly leaves none."""
         config = self._configs[turn.run.name]
         adapter = self._adapters[config.adapter]
+        key = turn.run.first_id if turn.run.first_id and turn.run.position else turn.run.id
         with self._lock:
-            cached = self._cache.pop(turn.run.id, None)
-        cached = cached or Cached(turn.read(["input"])["input"])
-        given = json.loads(cached.input)
+            cached = self._cache.pop(key, None)
+        cached = cached if cached and cached.adapter is adapter else Cached(adapter)
+        if cached.run_id != turn.run.id or not turn.run.checkpoint:
+            cached.run_id, cached.records = turn.run.id, turn.read(["input", RECORD, _WITHOUT_THE_DOUBTFUL])
+        given, earlier = json.loads(cached.records["input"]), Earlier.loads(cached.records.get(RECORD, "{}"))
+        earlier = earlier.without_the_doubtful() if _WITHOUT_THE_DOUBTFUL in cached.records else earlier
         if not turn.run.checkpoint:
             _admit(turn, adapter, given)
         limits = config.limits_for(given, self._settings)
@@ -70,14 +76,18 @@ class UserCode:
             with reading_a_checkpoint():
                 checkpoint = _checkpoint(turn, adapter)
                 is_resumed = adapter.may_have_steps(checkpoint)
-                steps = Steps(turn, bridge, resources, given, checkpoint, limits, self, self._recording, is_resumed)
+                steps = Steps(
+                    turn, bridge, resources, given, earlier, checkpoint, limits, self, self._recording, is_resumed
+                )
                 adapter_turn = adapter.begin(config, steps, cached)
         except Unreadable as cause:
             return cause.block(turn.run.id)
         outcome = steps.run(adapter_turn)
-        if isinstance(outcome, NextTurn):
+        if isinstance(outcome, Fail) and _try_without_the_doubtful(steps):
+            return Interrupted()
+        if isinstance(outcome, NextTurn) or (isinstance(outcome, Complete) and turn.run.position):
             with self._lock, suppress(ValueError):  # It is larger than the whole cache.
-                self._cache[turn.run.id] = cached
+                self._cache[key] = cached
         return outcome
 
     def name_of(self, agent: object) -> str:
@@ -100,6 +110,16 @@ def _admit(turn: Turn, adapter: Adapter, given: Mapping[str, Any]) -> None:
         raise InvalidInput(f'The {adapter.kind.name} "{turn.run.name}" takes no {option}. Start it again without that.')
 
 
+def _try_without_the_doubtful(steps: Steps) -> bool:
+    """A message that no model takes, such as one with a broken image, would otherwise fail every later one too."""
+    turn, doubtful = steps.turn, len(steps.earlier.said) - len(steps.earlier.without_the_doubtful().said)
+    if not doubtful or turn.changes.turns or turn.run.latest.row["turns"] or steps.journal.values("result"):
+        return False
+    turn.changes = Changes(checkpoint={}, usage=turn.changes.usage, records={_WITHOUT_THE_DOUBTFUL: "true"})
+    turn.changes.drop, turn.changes.events = steps.journal.names(), [("message.left_out", {"messages": doubtful})]
+    return True
+
+
 def _checkpoint(turn: Turn, adapter: Adapter) -> dict[str, Any]:
     if not turn.run.checkpoint:
         return {}
@@ -110,4 +130,4 @@ def _checkpoint(turn: Turn, adapter: Adapter) -> dict[str, Any]:
 
 
 def _size(cached: Cached) -> int:
-    return len(cached.input) + (cached.history.size if cached.history else 0)
+    return sum(map(len, cached.records.values())) + (cached.history.size if cached.history else 0)

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import RunError
+from turnkeeper.transcript import change_state
 from turnkeeper_workers.engine.outcomes import Block, Fail, Interrupted, Outcome
 from turnkeeper_workers.engine.turn import Changes, Stop
-from turnkeeper_workers.steps import context
+from turnkeeper_workers.steps import context, django_orm
 from turnkeeper_workers.steps.event_loops import Label
-from turnkeeper_workers.steps.journal import Entry, change_state, state_changes
+from turnkeeper_workers.steps.journal import Entry, state_changes
 from turnkeeper_workers.steps.parking import most_urgent
 from turnkeeper_workers.steps.scope import StepScope
 from turnkeeper_workers.steps.task_tree import Branch
@@ -130,9 +131,11 @@ class Call(ABC):
         return await self.store(ending)
 
     def _start(self) -> asyncio.Task[Entry | None]:
-        journal, run_id = self.steps.journal, self.steps.turn.run.id
+        journal, run = self.steps.journal, self.steps.turn.run
         self._state_before = journal.state(before=self.steps_slot)
-        self.handle = context.ToolCall(run_id, self._key, journal.state(before=self.steps_slot))
+        self.handle = context.ToolCall(
+            run.id, self._key, journal.state(before=self.steps_slot), run.tenant or None, run.thread, dict(run.labels)
+        )
         self._began, variables = time.monotonic(), copy_context()
         variables.run(context.current.set, self)
         variables.run(started_here.set, self._threads)
@@ -142,7 +145,7 @@ class Call(ABC):
         task.add_done_callback(lambda done: self.scope.close(was_cancelled=done.cancelled()))
         self.steps.calls.tasks[task] = self
         task.add_done_callback(self.steps.calls.tasks.pop)
-        self.steps.bridge.loop.labels[task] = Label(run_id, str(self))
+        self.steps.bridge.loop.labels[task] = Label(run.id, str(self))
         return task
 
     async def _watch(self, task: asyncio.Task[Any]) -> Outcome | None:
@@ -169,7 +172,8 @@ class Call(ABC):
                 raise asyncio.CancelledError  # It stood still after the intent, and an operator may have decided.
             self._is_storing, self._began = False, time.monotonic()
         try:
-            fields = await self.work()
+            async with django_orm.own_connections():
+                fields = await self.work()
         except InDoubt:
             return None
         except SystemExit as exit:

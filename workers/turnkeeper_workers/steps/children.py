@@ -88,8 +88,8 @@ async def run_to_its_end(new: starts.NewRun) -> Answer:
 
 
 def _new_run(scope: StepScope, agent: object, prompt: starts.Prompt, options: starts.StartOptions) -> starts.NewRun:
-    if "key" in options or "tenant" in options:
-        raise InvalidInput("A child has its parent's tenant, and needs no key: it is started only once.")
+    if options.keys() & {"key", "tenant", "thread"}:
+        raise InvalidInput("A child has its parent's tenant and thread, and needs no key: it is started only once.")
     if options.get("deps") is scope.call.deps:  # The child's own factory makes real deps of these again.
         options = options | {"deps": scope.steps.given.get("deps")}
     return starts.agent_run(scope.steps.registry.name_of(agent), prompt, **options)

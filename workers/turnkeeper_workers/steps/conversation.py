@@ -78,19 +78,19 @@ class Transcript:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
-        self._fields: dict[str, Any] = {"history": [], "next_message": 0}
+        self._fields: dict[str, Any] = {"history": [], "next_message": 0, "fingerprint": None}
 
     def load(self, checkpoint: dict[str, Any], read: transcript.Read) -> None:
-        fields = {name: checkpoint.get(name) for name in ("history", "next_message", "fingerprint")}
+        fields: dict[str, Any] = {name: checkpoint.get(name) for name in self._fields}
         if fields != self._fields:
-            numbers = transcript.from_ranges(fields["history"] or [])
+            numbers = transcript.from_ranges(fields["history"])
             records = read([*map(transcript.record_name, numbers)])
             self._numbers = {json.loads(records[transcript.record_name(each)])["mark"]: each for each in numbers}
             self._fields = fields
 
     def store(self, messages: Sequence[Message], records: dict[str, str]) -> dict[str, Any]:
         """Add what is new to `records`, with the time, and return the checkpoint's fields."""
-        marks, repeats, next_number = [], Counter[str](), self._fields["next_message"] or 0
+        marks, repeats, next_number = [], Counter[str](), self._fields["next_message"]
         for message in messages:
             repeats[words := digest(dumps(message))[:16]] += 1
             marks.append(mark := f"{words}.{repeats[words]}")

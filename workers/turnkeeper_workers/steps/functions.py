@@ -18,7 +18,7 @@ from turnkeeper.model import RunError
 from turnkeeper.starts import explain
 from turnkeeper_workers.engine.outcomes import Interrupted, Outcome, OverBudget, backoff
 from turnkeeper_workers.engine.turn import Changes
-from turnkeeper_workers.steps import errors, provider_errors, type_hints, values
+from turnkeeper_workers.steps import context, errors, provider_errors, type_hints, values
 from turnkeeper_workers.steps.calls import Call
 from turnkeeper_workers.steps.journal import Entry
 from turnkeeper_workers.steps.scope import StepScope, scope_for
@@ -55,6 +55,8 @@ async def step(
         )
     if retries and unsafe_to_repeat:
         raise InvalidInput(f'The step "{name}" is unsafe to repeat, so it cannot have retries.')
+    if context.is_alone():
+        return await _invoke(partial(function, *args, **kwargs), f'step "{name}"')
     scope = scope_for("step", waits=bool(retries))
     journal, seconds = (
         scope.steps.journal,
@@ -77,6 +79,17 @@ async def step(
     failure = errors.load(result["error"]) if "error" in result else StepDenied(result["message"])
     scope.failures.note(failure, call.forget, here())
     raise failure
+
+
+async def _invoke(function: Callable[[], Any], what: str) -> Any:
+    def in_a_thread() -> Any:
+        try:
+            return function()
+        except StopIteration as error:  # No future can hold one.
+            raise RuntimeError(f"The {what} raised StopIteration") from error
+
+    value = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(in_a_thread)
+    return await value if inspect.isawaitable(value) else value
 
 
 def _as_type(name: str, shape: Any, value: Any) -> Any:
@@ -112,7 +125,7 @@ class _Step(Call):
         self.error: BaseException | None = None
         self._function, self._shape, self._retries = function, shape, retries
         self._outer, self._task = scope, here()
-        self._draft = Draft(self.steps, self.steps.number, self.label)
+        self._draft = Draft(self.steps, self.steps.number, self.label, is_a_response=False)
         self._is_a_request = False
         if unsafe or self.steps.recording:
             self.args = {str(key): _shown(it) for key, it in (*enumerate(function.args), *function.keywords.items())}
@@ -173,9 +186,7 @@ class _Step(Call):
 
     async def _call(self) -> Entry:
         try:
-            is_async = inspect.iscoroutinefunction(self._function)
-            value = self._function() if is_async else await asyncio.to_thread(self._call_in_thread)
-            value = await value if inspect.isawaitable(value) else value
+            value = await _invoke(self._function, str(self))
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if self.scope.is_closed or self.steps.turn.lease.stopped or (task and task.cancelling()):
@@ -188,12 +199,6 @@ class _Step(Call):
         except InvalidInput as error:
             return self._failed(error, retries=0)
         return {"result": {"ending": "returned", "value": data}}
-
-    def _call_in_thread(self) -> Any:
-        try:
-            return self._function()
-        except StopIteration as error:  # No future can hold one.
-            raise RuntimeError(f"The {self} raised StopIteration") from error
 
     def _failed(self, error: Exception, retries: int) -> Entry:
         self.error, entry = error, self.steps.journal.get(self.slot)

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from turnkeeper.encoding import checked, digest, dumps
+from turnkeeper.transcript import change_state
 from turnkeeper_workers.engine.turn import Changes, Turn
 
 Entry = dict[str, Any]
@@ -77,12 +78,6 @@ class Journal:
 
     def _in_order(self) -> list[tuple[str, Entry]]:
         return sorted(self._entries.items(), key=lambda pair: pair[1]["order"])
-
-
-def change_state(state: dict[str, Any], entry: Entry) -> None:
-    state.update(json.loads(dumps(entry["set"])) if "set" in entry else {})
-    for key in entry.get("unset", ()):
-        state.pop(key, None)
 
 
 def state_changes(before: dict[str, Any], after: dict[str, Any], owner: str) -> Entry:

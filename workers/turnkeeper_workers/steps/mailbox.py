@@ -77,7 +77,8 @@ class Mailbox:
         batch.add(changes)
         return flushing
 
-    def take_messages(self) -> list[str]:
+    def take_messages(self) -> list[Any]:
+        """Each is a text, or a list of texts and files."""
         messages = self.unread
         self._taken.update(message.number for message in messages)
         return [message.data["text"] for message in messages]

@@ -16,7 +16,8 @@ _GATHER_SECONDS = 0.05
 class Draft:
     """The text of one attempt at a response, or at a step. It is the run's output, so nothing in it is redacted."""
 
-    def __init__(self, steps: Steps, turn: int, step: str | None = None) -> None:
+    def __init__(self, steps: Steps, turn: int, step: str | None = None, *, is_a_response: bool = True) -> None:
+        self.is_a_response = is_a_response
         self._steps = steps
         self._loop = steps.bridge.loop.loop
         self._whose: dict[str, Any] = {"turn": turn, "attempt": steps.turn.run.epoch} | ({"step": step} if step else {})

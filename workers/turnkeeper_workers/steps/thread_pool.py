@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
+from turnkeeper_workers.steps import django_orm
+
 T = TypeVar("T")
 Work = tuple[Future[Any], Callable[[], Any]]
 
@@ -26,6 +28,13 @@ def perform(future: Future[T], work: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
+def _tidily(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    try:
+        return function(*args, **kwargs)
+    finally:
+        django_orm.close_connections()
+
+
 class Threads(ThreadPoolExecutor):
     """As many threads as there is work, and none that keeps the process alive: a hung tool cannot be killed."""
 
@@ -38,7 +47,7 @@ class Threads(ThreadPoolExecutor):
         future: Future[T] = Future()
         if (collected := started_here.get()) is not None:
             collected.append(future)
-        self._jobs.put((future, partial(fn, *args, **kwargs)))
+        self._jobs.put((future, partial(_tidily, fn, *args, **kwargs)))
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._work, name="turnkeeper-tool", daemon=True).start()
         return future

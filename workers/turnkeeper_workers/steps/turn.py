@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from turnkeeper import transcript
-from turnkeeper.encoding import dumps
+from turnkeeper.earlier import Earlier
+from turnkeeper.encoding import dumps, plain
 from turnkeeper.model import RunError
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome, OverBudget, Retry
-from turnkeeper_workers.engine.turn import Changes, Turn
-from turnkeeper_workers.steps import errors
+from turnkeeper_workers.engine.turn import Changes, Stop, Turn
+from turnkeeper_workers.steps import django_orm, errors
 from turnkeeper_workers.steps.bridge import Bridge
 from turnkeeper_workers.steps.calls import timeout_of
 from turnkeeper_workers.steps.children import ChildFailed
@@ -57,6 +60,11 @@ class AdapterTurn(Protocol):
         """Note what the commit is to store, once no call runs any more."""
 
 
+async def _play(adapter: AdapterTurn) -> Outcome:
+    async with django_orm.own_connections():
+        return await adapter.play()
+
+
 class Steps:
     def __init__(
         self,
@@ -64,6 +72,7 @@ class Steps:
         bridge: Bridge,
         resources: RunResources,
         given: dict[str, Any],
+        earlier: Earlier,
         checkpoint: dict[str, Any],
         limits: Limits,
         registry: Registry,
@@ -73,8 +82,10 @@ class Steps:
         """`given` is what the run was started with. The journal is read only if the turn `is_resumed`."""
         self.turn, self.bridge, self.given, self.checkpoint, self.limits = turn, bridge, given, checkpoint, limits
         self.resources, self.registry, self.recording = resources, registry, recording
-        state = checkpoint.get("state", {}) if checkpoint else given.get("state", {})
-        self.journal = Journal(turn, state, is_resumed=is_resumed)
+        self.earlier = earlier
+        self.first_state = checkpoint.get("state", {}) if checkpoint else given.get("state", earlier.state)
+        """The tools' state as the turn found it, or its record's name."""
+        self.journal = Journal(turn, self.first_state, is_resumed=is_resumed)
         self.mailbox = Mailbox(turn, bridge, checkpoint, self.journal.values("message"))
         self.meter = Meter(turn.run.usage)
         self.calls = TurnCalls(turn.lease, self._halt)
@@ -93,6 +104,17 @@ class Steps:
 
     def request_id(self, place: str) -> str:
         return self.mailbox.request_id(self.number, place)
+
+    def history_before(self) -> list[transcript.Message]:
+        """The conversation that the run goes on from, without the messages that have had no answer."""
+        given = json.loads(self.turn.read(["history"])["history"]) if self.given.get("history") else []
+        return self.earlier.history(self.turn.read) + given
+
+    def stored_before(self, format: str) -> dict[str, Any]:
+        """A checkpoint's fields for as much of that as is stored in this format. Numbers go on in any case."""
+        stored = self.earlier.stored
+        is_usable = stored.get("format") == format and "history" in stored
+        return stored if is_usable else {"history": [], "next_message": stored.get("next_message", 0)}
 
     async def hindrance(self) -> Outcome | None:
         """What the turn has to end with, if the run may not begin another."""
@@ -125,7 +147,7 @@ class Steps:
         return self.bridge.run(self._supervise(adapter), self._give_up)
 
     async def _supervise(self, adapter: AdapterTurn) -> Outcome:
-        task = self._task = asyncio.create_task(adapter.play())
+        task = self._task = asyncio.create_task(_play(adapter))
         if self.turn.lease.stopped:
             self._halt(Interrupted())
         try:
@@ -145,10 +167,22 @@ class Steps:
         self.changes.events += [("tool.abandoned", {"turn": self.number, "tool": name}) for name in abandoned]
         try:
             adapter.finish(outcome)
+            if self.turn.lease.stopped is Stop.CANCELLED and isinstance(outcome, Interrupted):
+                self._keep_cut_off_text()
         except Exception as error:
             outcome, self.changes = Fail(RunError.of(error)), Changes()
         self.turn.changes = self._take_changes()
         return outcome
+
+    def _keep_cut_off_text(self) -> None:
+        """Readers have seen it. It is shown in the transcript, and dropped if the run is retried."""
+        checkpoint, drafts = self.changes.checkpoint or self.checkpoint, [it for it in self.drafts if it.is_a_response]
+        if drafts and "history" in checkpoint:
+            for draft in drafts:
+                self.changes.add(draft.cut_off())
+            parts = [{"part_kind": "text", "content": draft.text} for draft in drafts]
+            cut_off = {"kind": "response", "parts": parts, "state": "interrupted", "timestamp": datetime.now(UTC)}
+            self.changes.checkpoint, self.changes.drafting = checkpoint | {"interrupted": plain(cut_off, "It")}, True
 
     def _outcome_of(self, error: BaseException, adapter: AdapterTurn) -> Outcome:
         outcome, causes = adapter.outcome_of(error), errors.causes(error)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from turnkeeper import times
+from turnkeeper import attachments, times
 from turnkeeper_workers.steps.scope import scope_for
 
 
@@ -21,7 +21,10 @@ async def sleep(until: times.Duration | datetime, *, step: str | None = None) ->
 async def receive(
     prompt: str | None = None, *, timeout: times.Duration | None = None, step: str | None = None
 ) -> str | None:
-    """The next message that is sent to the run, or None at the time-out. `prompt` is shown with the request."""
+    """The next message that is sent to the run, or None at the time-out. `prompt` is shown with the request.
+
+    Files in the message are only named.
+    """
     scope, seconds = scope_for("receive"), times.optional_seconds(timeout, "timeout")
     journal, mailbox = scope.steps.journal, scope.steps.mailbox
     slot, changes = await scope.match("receive", step, ascii(prompt))
@@ -30,7 +33,8 @@ async def receive(
         if mailbox.answer(request["id"]) or (message := mailbox.take_message_for(request["id"])) is None:
             await scope.answer_to(request, changes)
             return None
-        changes.add(journal.extend(slot, message=message.number, text=message.data["text"]))
+        text = message.data["text"]
+        changes.add(journal.extend(slot, message=message.number, text=text and attachments.text_of(text)))
         changes.closes += mailbox.withdraw([request["id"]])
     await mailbox.save(changes)
     return journal.get(slot)["text"]  # type: ignore[no-any-return]

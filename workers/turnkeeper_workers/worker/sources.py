@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -65,6 +67,7 @@ def load(sources: Iterable[str]) -> Loaded:
 
 
 def import_source(where: str) -> ModuleType:
+    _set_up_django()
     try:
         return _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
     except TurnkeeperError:
@@ -77,6 +80,17 @@ def import_source(where: str) -> ModuleType:
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
         raise InvalidInput(redact(f"Cannot load {where}. {place}{type(error).__name__}: {error}")) from None
+
+
+@cache
+def _set_up_django() -> None:
+    """Models can be imported only afterwards."""
+    if module := os.environ.get("DJANGO_SETTINGS_MODULE"):
+        try:
+            _import_module("django").setup()
+        except Exception as error:
+            cause = f"Django cannot be set up with DJANGO_SETTINGS_MODULE={module}. {type(error).__name__}: {error}"
+            raise InvalidInput(redact(f"{cause}\nStart in the folder that has manage.py, or unset that.")) from None
 
 
 def _import_module(name: str) -> ModuleType:

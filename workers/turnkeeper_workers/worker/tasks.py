@@ -23,7 +23,7 @@ from celery.worker.request import Request
 from turnkeeper import starts, tracing
 from turnkeeper.errors import StoreUnavailable
 from turnkeeper.store.fleet import hooks, schedules
-from turnkeeper.store.run import creation
+from turnkeeper.store.thread import starting
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper_workers.engine.db_retry import retry_in_outage
 from turnkeeper_workers.worker.broker import HOOK_DONE_TASK, START_TASK, TICK_TASK, TURN_TASK
@@ -66,7 +66,7 @@ def register(app: Celery, service: Service) -> None:
         """Store a run for a producer that has only the broker. The task's id becomes the run's."""
         new = replace(starts.agent_run(name, prompt, **options), id=_run_id(task.request.id))
         with tracing.continuing(task.request.get("traceparent")):
-            return stored(lambda connection: creation.create(connection, new).id)
+            return stored(lambda connection: starting.start(connection, new).id)
 
     def tick(schedule: str, at: float, overlap: bool, name: str, prompt: starts.Prompt, options: Any) -> str:
         """Start a schedule's run, once for each tick however many beats send it."""

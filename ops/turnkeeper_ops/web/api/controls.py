@@ -4,8 +4,8 @@ from typing import Any, cast
 
 from turnkeeper import InvalidInput, RunInfo
 from turnkeeper.store.run.filters import Filter
-from turnkeeper_ops.web.api import guard, shapes
-from turnkeeper_ops.web.api.shapes import RunId
+from turnkeeper_ops.web.api import guard, shapes, start_permissions
+from turnkeeper_ops.web.api.shapes import Key, RunId
 from turnkeeper_ops.web.caller import Admin, Approver, Caller, Starter
 
 router = guard.router("Steering")
@@ -36,9 +36,10 @@ def retry_run(caller: Starter, id: RunId) -> RunInfo:
 
 
 @router.post("/runs/{id}/send")
-def send_message(caller: Starter, id: RunId, body: shapes.Send) -> RunInfo:
+def send_message(caller: Starter, id: RunId, body: shapes.Send, key: Key = None) -> RunInfo:
     """Steer the run at its next turn, or answer its wait for a message."""
-    return caller.client.send(caller.visible(id), by=caller.token.name, **body.given())
+    start_permissions.vet(caller, {"prompt": body.text})
+    return caller.client.send(caller.visible(id), by=caller.token.name, key=key, **body.given())
 
 
 @router.post("/runs/{id}/approve")

@@ -10,6 +10,7 @@ from turnkeeper import InvalidInput, RunInfo, Status
 from turnkeeper.store.fleet import overview
 from turnkeeper.store.run import events, inspection
 from turnkeeper.store.run.filters import Filter
+from turnkeeper.store.thread import reading
 from turnkeeper_ops.web import following
 from turnkeeper_ops.web.api import guard, shapes
 from turnkeeper_ops.web.api.shapes import LAST_SEQ, RunId
@@ -36,6 +37,7 @@ def list_runs(
     status: Status | None = None,
     name: str | None = None,
     tenant: str | None = None,
+    thread: str | None = None,
     label: Annotated[list[str] | None, Query(description="NAME=VALUE. A run must have all that are given.")] = None,
     parent_id: str | None = None,
     error: Annotated[str | None, Query(description="The type of the error that it failed with.")] = None,
@@ -46,7 +48,14 @@ def list_runs(
     """The newest runs first."""
     labels = label_pairs(label or [])
     wanted = Filter(
-        status=status, name=name, tenant=tenant, labels=labels, parent_id=parent_id, error=error, since=since
+        status=status,
+        name=name,
+        tenant=tenant,
+        thread=thread,
+        labels=labels,
+        parent_id=parent_id,
+        error=error,
+        since=since,
     )
     items, next_cursor = caller.page(wanted, cursor, limit)
     return shapes.RunPage(items=items, next_cursor=next_cursor)
@@ -111,7 +120,7 @@ def list_messages(caller: Reader, id: RunId) -> shapes.Messages:
     """The transcript so far, in the JSON form of Pydantic AI's messages."""
     run_id = caller.visible(id)
     with caller.service.database.connect() as connection:
-        return shapes.Messages(items=inspection.messages(connection, run_id))
+        return shapes.Messages(items=reading.messages(connection, run_id))
 
 
 @router.get("/runs/{id}/logs", response_class=PlainTextResponse)

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from fastapi import Header, Path
 from pydantic import BaseModel, ConfigDict, Field
 
-from turnkeeper import Event, RunInfo, Status
+from turnkeeper import Event, RunInfo, Status, ThreadInfo
 from turnkeeper.model import Limit
+from turnkeeper.starts import OnBusy
 from turnkeeper.store.coding.reports import Report
 
 LAST_SEQ = 2**31 - 1
@@ -17,7 +18,7 @@ LAST_SEQ = 2**31 - 1
 RunId = Annotated[str, Path(description="A run's id.")]
 Key = Annotated[
     str | None,
-    Header(alias="Idempotency-Key", description="The same key, within a tenant, gives the same run."),
+    Header(alias="Idempotency-Key", description="A repeat under the same key has no further effect."),
 ]
 Duration = Annotated[float | str, Field(description='Seconds, or a text such as "90s" or "2h".', examples=["2h"])]
 When = Annotated[
@@ -63,6 +64,9 @@ class Start(Options):
     prompt: Prompt | None = None
     input: Any = None
     """A workflow's input."""
+    thread: str | None = None
+    """The conversation that the run goes on from."""
+    on_busy: OnBusy | None = None
     deps: Any = None
     message_history: list[dict[str, Any]] | None = None
     """As /messages gives them."""
@@ -124,7 +128,7 @@ class Supply(Answer):
 
 
 class Send(Answer):
-    text: str | None = None
+    text: Prompt | None = None
     end: bool = False
     """Makes this a chat's last message."""
 
@@ -135,6 +139,7 @@ class Selection(Body):
     status: Annotated[Status, Field(strict=False)] | None = None
     name: str | None = None
     tenant: str | None = None
+    thread: str | None = None
     labels: dict[str, str] | None = None
     parent_id: str | None = None
     error: str | None = None
@@ -149,6 +154,11 @@ class Rules(Body):
 
 class RunPage(BaseModel):
     items: list[RunInfo]
+    next_cursor: str | None
+
+
+class ThreadPage(BaseModel):
+    items: list[ThreadInfo]
     next_cursor: str | None
 
 

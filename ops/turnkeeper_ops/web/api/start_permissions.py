@@ -13,7 +13,7 @@ _RESULTS = ("tool-return", "retry-prompt")
 
 
 def vet(caller: Caller, given: dict[str, Any]) -> None:
-    """`given` is the body of a start, a fork or a follow-up."""
+    """`given` is the body of a start, a fork, a follow-up or a message."""
     if caller.token.allows(Scope.ADMIN) and caller.token.tenant is None:
         return
     excesses = [*_of_anyone(given), *(() if caller.token.tenant is None else _of_a_tenant(given))]

@@ -38,7 +38,7 @@ def start_driver(caller: FleetAdmin, body: shapes.StartDriver, key: Key = None) 
 
 @router.post("/runs/{id}/follow-up", status_code=201)
 def follow_up_run(caller: Starter, id: RunId, body: shapes.FollowUp, key: Key = None) -> RunInfo:
-    """Continue a completed run's conversation, as a new run."""
+    """Continue an ended run's conversation, as a new run."""
     start_permissions.vet(caller, body.given())
     return caller.client.follow_up(caller.visible(id), body.prompt, model=body.model, key=key)
 

@@ -20,7 +20,7 @@ from turnkeeper_ops.web.dashboard import guard, rendering, tabs
 router = guard.router()
 
 _PAGE, _TREE = 50, 200
-_FILTERS = ("status", "name", "tenant", "label", "error", "since", "parent_id")
+_FILTERS = ("status", "name", "tenant", "thread", "label", "error", "since", "parent_id")
 
 
 @router.get("/")

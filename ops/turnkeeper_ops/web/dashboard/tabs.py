@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from turnkeeper import RunInfo, kinds
 from turnkeeper.store.coding import reports
 from turnkeeper.store.run import inspection
+from turnkeeper.store.thread import reading
 from turnkeeper_ops.web.dashboard import diffs, graph, timeline
 
 _EVENTS, _MESSAGES, _COMMANDS, _DIFF_LINES = 400, 200, 60, 10_000
@@ -37,7 +38,7 @@ def _timeline(connection: sa.Connection, run: RunInfo, before: int | None) -> Va
 
 
 def _conversation(connection: sa.Connection, run: RunInfo, before: int | None) -> Values:
-    messages = inspection.messages(connection, run.id)[:before]
+    messages = reading.messages(connection, run.id)[:before]
     first = max(0, len(messages) - _MESSAGES)
     return {"messages": messages[first:], "first": first, "earlier": first or None}
 

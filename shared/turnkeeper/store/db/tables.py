@@ -22,6 +22,9 @@ PINNED = sa.text("pinned AND ended_at IS NULL")
 LIVE = sa.text("ended_at IS NULL")
 ENDED = sa.text("ended_at IS NOT NULL")
 ENDED_ROOT = sa.text("ended_at IS NOT NULL AND parent_id IS NULL")
+OF_A_THREAD = sa.text("position IS NOT NULL")
+LIVE_IN_A_THREAD = sa.text("position IS NOT NULL AND ended_at IS NULL")
+IS_A_COPY = sa.text("copied_thread IS NOT NULL")
 PAST_JOB = sa.text(f"kind = '{kinds.JOB.name}' AND status = 'completed'")
 
 
@@ -65,6 +68,9 @@ class RunRow(Table, table=True):
         _partial_index("pinned", ["queue"], PINNED),
         _partial_index("past_jobs", ["fingerprint", "ended_at"], PAST_JOB),
         _partial_index("live", ["created_at", "id"], LIVE),
+        _partial_index("thread", ["first_id", "position"], OF_A_THREAD, unique=True),
+        _partial_index("thread_live", ["first_id", "position"], LIVE_IN_A_THREAD),
+        _partial_index("copies", ["tenant", "copied_thread"], IS_A_COPY),
         # Only ended runs are in these, so that a turn does not pay for them.
         *(
             _partial_index(f"ended_by_{name}", [name, "created_at", "id"], ENDED)
@@ -93,6 +99,14 @@ class RunRow(Table, table=True):
     """Spun off: it goes on when its parent completes or fails."""
     swept: bool = _column(sa.Boolean, default="0")
     """Cancelled because an ancestor ended. Retrying that ancestor revives it."""
+
+    thread: str | None = _column(sa.Text, null=True)
+    first_id: str | None = _column(Id, null=True)
+    """The thread's first run. Its row is the thread's lock, and its records hold the conversation."""
+    position: int | None = _column(sa.Integer, null=True)
+    """In the thread, from 1. A child has its parent's thread, and no position."""
+    copied_thread: str | None = _column(sa.Text, null=True)
+    """The thread that this follow-up or fork holds a copy of."""
 
     priority: int = _counter()
     asked_subjects: list[str] = _column(Json, default="[]")
@@ -156,6 +170,23 @@ class RunRow(Table, table=True):
     ended_at: datetime | None = _column(Moment, null=True)
 
 
+class ThreadRow(Table, table=True):
+    """A conversation. `run_id` is its first run's."""
+
+    __tablename__ = "turnkeeper_threads"
+    __table_args__ = (
+        sa.Index("turnkeeper_threads_name", "tenant", "name", unique=True),
+        sa.Index("turnkeeper_threads_latest", "tenant", "updated_at"),
+    )
+
+    run_id: str = _run_id()
+    tenant: str = _column(sa.Text)
+    name: str = _column(sa.Text)
+    runs: int = _column(sa.Integer)
+    updated_at: datetime = _column(Moment)
+    """When its last message came."""
+
+
 class RecordRow(Table, table=True):
     """A named JSON text that a run keeps: its input, a message, a tool's result."""
 
@@ -180,11 +211,13 @@ class MailRow(Table, table=True):
     """Something that reached a run from outside. It is kept after it has been read."""
 
     __tablename__ = "turnkeeper_inbox"
+    __table_args__ = (sa.Index("turnkeeper_inbox_key", "run_id", "key", unique=True),)
 
     run_id: str = _run_id()
     number: int = _column(sa.Integer, key=True)
     kind: str = _column(sa.Text)
     data: dict[str, Any] = _column(Json)
+    key: str | None = _column(sa.Text, null=True)
 
 
 class WorkerRow(Table, table=True):
@@ -335,6 +368,7 @@ class LeftoverRow(Table, table=True):
 
 metadata = Table.metadata
 runs = RunRow.__table__
+threads = ThreadRow.__table__
 records = RecordRow.__table__
 events = EventRow.__table__
 inbox = MailRow.__table__

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper.model import RunError, Status
-from turnkeeper.store.db import notifications
+from turnkeeper.store.db import notifications, tables
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database, is_postgresql
 from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, of_kind, runs
@@ -198,6 +198,17 @@ def wake_due(database: Database) -> None:
     for run_id in due:
         with database.transaction() as connection, locked(connection, run_id) as run:
             controls.wake_if_due(run)
+
+
+def pass_time(database: Database) -> None:
+    """For tests: make every time that a run or a cooldown waits for come now."""
+    with database.transaction() as connection:
+        connection.execute(sa.update(tables.limits).values(cooldown_until=None))
+        waiting = connection.scalars(sa.select(runs.c.id).where(TIMED)).all()
+    for run_id in waiting:
+        with database.transaction() as connection, locked(connection, run_id) as run:
+            over = {"until": run.now.isoformat()}
+            run.set(due_at=run.now, waiting_for=[each | over if "until" in each else each for each in run.waiting_for])
 
 
 def enforce_deadlines(database: Database) -> Sequence[str]:

@@ -10,7 +10,7 @@ from turnkeeper.starts import NewRun
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.database import insert
 from turnkeeper.store.db.tables import schedules
-from turnkeeper.store.run import creation
+from turnkeeper.store.thread import starting
 
 
 def tick(connection: sa.Connection, name: str, at: datetime, new: NewRun, overlap: bool) -> str:
@@ -21,6 +21,6 @@ def tick(connection: sa.Connection, name: str, at: datetime, new: NewRun, overla
         return "skipped: this tick was handled"
     live = sa.select(tables.runs.c.id).where(tables.runs.c.id == last.run_id, tables.runs.c.ended_at.is_(None))
     busy = not overlap and last.run_id and connection.scalar(live)
-    run_id = last.run_id if busy else creation.create(connection, new).id
+    run_id = last.run_id if busy else starting.start(connection, new).id
     connection.execute(sa.update(schedules).where(schedules.c.name == name).values(tick=at, run_id=run_id))
     return f"skipped: run {run_id} is still going" if busy else str(run_id)

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from turnkeeper import budget, kinds
 from turnkeeper.encoding import digest
 from turnkeeper.errors import WrongStatus
-from turnkeeper.model import Status
+from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import tables
-from turnkeeper.store.run import runs
+from turnkeeper.store.run import runs, trees
 from turnkeeper.store.run.transitions import LockedRun
 from turnkeeper.store.waits import requests
 
@@ -58,6 +58,9 @@ def block(run: LockedRun, measures: Collection[str]) -> bool:
     if (found := _shortfall(run, measures)) is None:
         return False
     owner, reason = found
+    if owner.position:
+        _end_the_answer(run, owner, reason)
+        return True
     _block(run, owner, reason)
     if owner is not run and owner.status == Status.WAITING and not kinds.of(owner).supervises:
         _block(owner, owner, reason)
@@ -99,6 +102,13 @@ def _shortfall(run: LockedRun, measures: Collection[str] = budget.FOR_A_TURN) ->
                 f"Raise it, or lift it with `none`: turnkeeper resume {owner.id} --budget {found[0]}=AMOUNT"
             )
     return None
+
+
+def _end_the_answer(run: LockedRun, owner: LockedRun, reason: str) -> None:
+    """A blocked run would hold up its thread's next message."""
+    error = RunError(type="BudgetSpent", message=f"{reason}\nThen: turnkeeper retry {owner.id}")
+    run.park(None)  # Its turn is over, so nothing waits for that to stop.
+    trees.cancel(run if owner.status.ended else owner, error)
 
 
 def _block(run: LockedRun, owner: LockedRun, reason: str) -> None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from turnkeeper import kinds, processes
-from turnkeeper.errors import InvalidInput, WrongStatus
+from turnkeeper.errors import InvalidInput, KeyConflict, WrongStatus
 from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import budgets, runs, trees
-from turnkeeper.store.run.transitions import HOLDS, LockedRun
-from turnkeeper.store.waits import requests
+from turnkeeper.store.run.transitions import LockedRun
+from turnkeeper.store.thread import order
+from turnkeeper.store.waits import inbox, requests
 
 _ANSWERED_BY = {
     "approved": ("approval", "unsafe_call"),
@@ -102,6 +103,8 @@ def retry(run: LockedRun) -> None:
         raise WrongStatus(f"Run {run.id} is a command, which runs only once. Retry its job.")
     if kinds.of(run).has_workspace and run.parent_id and run.relative(run.parent_id).status.ended:
         raise WrongStatus(f"Job {run.id} goes on only with its plan, which has ended: turnkeeper retry {run.parent_id}")
+    if run.position:
+        order.line_up_again(run)
     for each in (run, *(trees.revive(run) if run.children else ())):
         each.set(error=None, output=None, retries=0, crashes=0, swept=False)
         each.void_draft()
@@ -110,8 +113,10 @@ def retry(run: LockedRun) -> None:
         each.emit("run.retried")
 
 
-def send(run: LockedRun, text: str | None, end: bool, by: str, request_id: str | None) -> None:
+def send(run: LockedRun, text: Any, end: bool, by: str, request_id: str | None, key: str | None) -> None:
     """The run takes the message at its next turn, or at once if it waits for one. A request may be a descendant's."""
+    if key is not None and _was_sent(run, text, end, key, request_id is not None):
+        return
     if request_id is not None:
         owners = [
             each
@@ -125,21 +130,29 @@ def send(run: LockedRun, text: str | None, end: bool, by: str, request_id: str |
     if not kinds.of(run).runs_user_code:
         raise WrongStatus(f"Run {run.id} is a {run.kind}, and only agents and workflows take messages.")
     if run.status.ended or run.cancel_requested:
-        can_follow_up = run.status == Status.COMPLETED and kinds.of(run).has_transcript
-        advice = "Continue it with `follow-up`." if can_follow_up else "It takes no messages."
+        advice = "Continue it with `follow-up`." if kinds.of(run).has_transcript else "It takes no messages."
+        advice = "Start another run in its thread." if run.position else advice
         raise WrongStatus(f"Run {run.id} is {'being stopped' if run.cancel_requested else run.status}. {advice}")
     requests.expire(run)
     waiting = [request for request in run.requests("message") if request_id in (None, request["id"])]
     if len(waiting) > 1:
         listed = ", ".join(f"{request['id']} ({request['prompt']!r:.60})" for request in waiting)
         raise InvalidInput(f"Run {run.id} waits for {len(waiting)} messages, so name one with --request: {listed}.")
-    run.post("message", text=text, end=end, by=by, request=waiting[0]["id"] if waiting else None)
+    run.post("message", key=key, text=text, end=end, by=by, request=waiting[0]["id"] if waiting else None)
     run.emit("message.received", by=by)
     if waiting:
         # Closing the request here is what keeps its time-out from answering it too.
         run.close(*waiting)
         run.emit("request.answered", request=waiting[0]["id"], decision="sent", by=by)
         run.wake()
+
+
+def _was_sent(run: LockedRun, text: Any, end: bool, key: str, may_be_below: bool) -> bool:
+    below = runs.descendants(run.connection, run.id) if may_be_below and run.children else []
+    sent = inbox.with_key(run.connection, [run.id, *(row.id for row in below)], key)
+    if sent and (sent["text"], sent["end"]) != (text, end):
+        raise KeyConflict(f"Run {run.id} has had another message with the key {key!r}. Use a new key for this one.")
+    return sent is not None
 
 
 def _asking(run: LockedRun) -> list[LockedRun]:
@@ -176,4 +189,4 @@ def answer(run: LockedRun, request_id: str | None, decision: str, by: str, **det
 def wake_if_due(run: LockedRun) -> None:
     if run.status == Status.WAITING and run.due_at and run.due_at <= run.now:
         requests.expire(run)
-        run.park(run.reason) if run.requests(*HOLDS) else run.enqueue()
+        run.park(run.reason) if run.requests("retry", "delay", "stopping") else run.enqueue()

@@ -37,12 +37,26 @@ def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
             return run
     store = _store_at_once if is_postgresql(connection) else _store
     row = store(connection, new, _values(new) | _times(connection, new) | columns, {"name": new.name, "kind": new.kind})
-    return runs.info(row or _existing(connection, new))
+    return runs.info(row or existing(connection, new))
+
+
+def existing(connection: sa.Connection, new: NewRun) -> Any:
+    """The row of the run that has its id or key, if there is one."""
+    same = _runs.id == new.id
+    if new.key is not None:
+        same |= (_runs.tenant == (new.tenant or "")) & (_runs.key == new.key)
+    row = connection.execute(sa.select(*runs.SHOWN, _runs.fingerprint).where(same).limit(1)).first()
+    if row and row.fingerprint != new.fingerprint:
+        raise KeyConflict(
+            f"The key {new.key or new.id!r} belongs to run {row.id}, which was started with other input. "
+            "Send the same input to get that run, or use a new key."
+        )
+    return row
 
 
 def _store(connection: sa.Connection, new: NewRun, values: dict[str, Any], event: dict[str, str]) -> Any:
     if row := connection.execute(_inserting("sqlite", tuple(values)), values).first():
-        records.write(connection, new.id, new.records)
+        records.write(connection, row, new.records)
         if new.labels:
             pairs = [{"run_id": new.id, "name": name, "value": value} for name, value in new.labels.items()]
             connection.execute(sa.insert(tables.labels), pairs)
@@ -100,19 +114,6 @@ def _values(new: NewRun) -> dict[str, Any]:
         "status": Status.QUEUED,
         "seq": 1,
     }
-
-
-def _existing(connection: sa.Connection, new: NewRun) -> Any:
-    same = _runs.id == new.id
-    if new.key is not None:
-        same |= (_runs.tenant == (new.tenant or "")) & (_runs.key == new.key)
-    row = connection.execute(sa.select(*runs.SHOWN, _runs.fingerprint).where(same).limit(1)).one()
-    if row.fingerprint != new.fingerprint:
-        raise KeyConflict(
-            f"The key {new.key or new.id!r} belongs to run {row.id}, which was started with other input. "
-            "Send the same input to get that run, or use a new key."
-        )
-    return row
 
 
 def _times(connection: sa.Connection, new: NewRun) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import check_label, check_labels, parse_id
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.tables import ENDED, LIVE, labels, runs
+from turnkeeper.store.db.tables import ENDED, LIVE, OF_A_THREAD, labels, runs, threads
 
 
 class Filter(TypedDict, total=False):
@@ -23,6 +23,8 @@ class Filter(TypedDict, total=False):
     status: Status | str | None
     name: str | None
     tenant: str | None
+    thread: str | None
+    """That of `tenant`, or without one the thread of this name that has no tenant."""
     labels: Mapping[str, str] | None
     parent_id: str | None
     error: str | None
@@ -43,6 +45,9 @@ def conditions(wanted: Filter) -> list[Any]:
         "parent_id": None if (parent_id := wanted.get("parent_id")) is None else parse_id(parent_id),
     }
     found: list[Any] = [runs.c[column] == value for column, value in equal.items() if value is not None]
+    if thread := check_label("thread", wanted.get("thread")):
+        first_id = sa.select(threads.c.run_id).filter_by(tenant=equal["tenant"] or "", name=thread)
+        found += [OF_A_THREAD, runs.c.first_id == first_id.scalar_subquery()]
     for name, value in check_labels(wanted.get("labels")).items():
         found.append(runs.c.id.in_(sa.select(labels.c.run_id).where(labels.c.name == name, labels.c.value == value)))
     if error := check_label("error", wanted.get("error")):
@@ -71,7 +76,7 @@ def alternatives(wanted: Filter, *, only_roots: bool = False) -> list[list[Any]]
         return [[*found, ENDED if Status(status).ended else LIVE]]
     if wanted.get("error"):
         return [[*found, ENDED, runs.c.status == Status.FAILED]]
-    is_indexed = (wanted.get("name") or wanted.get("tenant")) and not wanted.get("parent_id")
+    is_indexed = (wanted.get("name") or wanted.get("tenant")) and not (wanted.get("parent_id") or wanted.get("thread"))
     return [[*found, LIVE], [*found, ENDED]] if is_indexed else [found]
 
 

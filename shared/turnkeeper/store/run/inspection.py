@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper import transcript
 from turnkeeper.model import Event
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import records, runs
@@ -63,13 +62,6 @@ def text_since(connection: sa.Connection, run_id: str, seq: int) -> str:
     query = sa.select(_events.data).where(_events.run_id == run_id, _events.type == _DELTA, _events.seq > seq)
     deltas = connection.scalars(query.order_by(_events.seq.desc()).limit(_MOST_DELTAS)).all()
     return "".join(data["text"] for data in reversed(deltas))
-
-
-def messages(connection: sa.Connection, run_id: str) -> list[dict[str, Any]]:
-    """The transcript in its JSON form."""
-    return transcript.read_all(
-        runs.checkpoint(connection, run_id), lambda names: records.read(connection, run_id, names)
-    )
 
 
 def given(connection: sa.Connection, run_id: str) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Deleting ended trees. What they have left on hosts and remotes is noted in the same write, for workers to remove."""
+"""Deleting ended trees. A thread's runs count as one tree, whose root is the first of them.
+
+What they have left on hosts and remotes is noted in the same write, for workers to remove.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,13 @@ from turnkeeper.plans.orders import JobOrder, PlanOrder
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database, insert
-from turnkeeper.store.db.tables import leftovers, runs
+from turnkeeper.store.db.tables import leftovers, runs, threads
 from turnkeeper.store.run import records
+from turnkeeper.store.thread import starting
 
 _TREES_A_BATCH = 200
 _IDS_A_STATEMENT = 5000
+_NO_LATER_RUN = sa.func.coalesce(runs.c.position, 1) == 1
 _LEFTOVER_SECONDS = 365 * 24 * 3600
 """A host that has been away for this long is not coming back."""
 
@@ -36,7 +41,10 @@ def prune(database: Database, seconds: float, *, dry_run: bool = False) -> Itera
     """Delete the trees in which every run ended this long ago. Yields the number of runs in each batch."""
     with database.connect() as connection:
         cutoff = connection.execute(sa.select(now(-seconds))).scalar_one()
-    old = sa.select(runs.c.ended_at, runs.c.id).where(tables.ENDED_ROOT, runs.c.ended_at <= cutoff)
+    goes_on = sa.exists().where(threads.c.run_id == runs.c.id, threads.c.updated_at > cutoff)
+    old = sa.select(runs.c.ended_at, runs.c.id).where(
+        tables.ENDED_ROOT, runs.c.ended_at <= cutoff, _NO_LATER_RUN, ~goes_on
+    )
     after: list[Any] = []
     while True:
         with database.transaction() as connection:
@@ -57,13 +65,26 @@ def prune(database: Database, seconds: float, *, dry_run: bool = False) -> Itera
 
 def erase(database: Database, run_id: str) -> int:
     with database.transaction() as connection:
-        if not (found := _lock(connection, sa.select(runs.c.id, runs.c.root_id).where(runs.c.id == run_id))):
+        if not (found := _lock(connection, sa.select(runs.c.root_id, runs.c.thread).where(runs.c.id == run_id))):
             raise RunNotFound(f"There is no run {run_id}.")
+        if thread := found[0].thread:
+            raise InvalidInput(f"Run {run_id} is part of the thread {thread!r}, which holds its words. Erase that.")
         if root := found[0].root_id:
             raise InvalidInput(
                 f"Run {run_id} is a child, and its parent holds its result. Erase the whole tree: {root}"
             )
         return _erase(connection, [run_id])
+
+
+def erase_thread(database: Database, tenant: str, name: str) -> int:
+    """With the follow-ups and forks that hold a copy of it, also if the thread itself was pruned."""
+    copies = sa.select(runs.c.id).where(tables.IS_A_COPY).filter_by(tenant=tenant, copied_thread=name)
+    with database.transaction() as connection:
+        thread = starting.lock(connection, tenant, name)
+        erased = _erase(connection, [thread[0]]) if thread else 0
+        while roots := _lock(connection, copies):
+            erased += _erase(connection, [root.id for root in roots])
+        return erased
 
 
 def erase_tenant(database: Database, tenant: str) -> int:
@@ -78,8 +99,7 @@ def erase_tenant(database: Database, tenant: str) -> int:
     erased = 0
     while True:
         with database.transaction() as connection:
-            roots = _lock(connection, sa.select(runs.c.id).where(tables.ENDED, theirs, runs.c.parent_id.is_(None)))
-            if not roots:
+            if not (roots := _lock(connection, sa.select(runs.c.id).where(tables.ENDED_ROOT, theirs, _NO_LATER_RUN))):
                 return erased
             erased += _erase(connection, [root.id for root in roots])
 
@@ -103,10 +123,11 @@ def _lock(connection: sa.Connection, roots: sa.Select[Any], skip_locked: bool = 
 
 
 def _trees(connection: sa.Connection, root_ids: list[str]) -> Sequence[Any]:
-    tree = sa.select(runs.c.id).where(runs.c.id.in_(root_ids)).cte(recursive=True)
+    of_threads = sa.and_(tables.OF_A_THREAD, runs.c.first_id.in_(root_ids))
+    tree = sa.select(runs.c.id).where(runs.c.id.in_(root_ids) | of_threads).cte(recursive=True)
     tree = tree.union_all(sa.select(runs.c.id).where(runs.c.parent_id == tree.c.id))
     owes_a_hook = sa.exists().where(tables.hook_calls.c.run_id == runs.c.id).label("owes_a_hook")
-    root = sa.func.coalesce(runs.c.root_id, runs.c.id).label("root")
+    root = sa.func.coalesce(runs.c.first_id, runs.c.root_id, runs.c.id).label("root")
     query = sa.select(runs.c.id, root, runs.c.kind, runs.c.queue, runs.c.ended_at, owes_a_hook)
     return connection.execute(query.join(tree, tree.c.id == runs.c.id)).all()
 

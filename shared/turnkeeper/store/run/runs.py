@@ -11,12 +11,14 @@ from turnkeeper import queues
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import Request, RunInfo, Status, Usage
+from turnkeeper.redaction import excerpt
 from turnkeeper.store.db.tables import runs
 from turnkeeper.store.fleet import limits, workers
 from turnkeeper.store.run.transitions import LockedRun
-from turnkeeper.store.waits import requests
+from turnkeeper.store.waits import pending, requests
 
-SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, "queue", "asked_subjects", "seconds", "below", "reserved")]
+_FOR_THE_STORE = ("queue", "asked_subjects", "seconds", "below", "reserved", "first_id", "position")
+SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, *_FOR_THE_STORE)]
 _SELECT = sa.select(*SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
@@ -124,6 +126,7 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
     for run in found:
         if run.children:
             _add_descendants_requests(connection, run)
+        _add_pending_messages(connection, run)
     if any(run.status in (Status.QUEUED, Status.RUNNING) for run in found):
         alive, in_force = workers.alive(connection), limits.in_force(connection)
         defaults = {queue: each.subjects.get(queue, []) for each in alive if not each.draining for queue in each.queues}
@@ -139,6 +142,16 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
                 if applying := limits.applying(in_force, subjects):
                     run.reason = f"It is under these limits: {', '.join(map(str, applying.values()))}"
     return found
+
+
+def _add_pending_messages(connection: sa.Connection, run: RunInfo) -> None:
+    asked = [request for request in run.waiting_for if request.needs_a_person]
+    around = {run_id: [*pending.around(connection, run_id)] for run_id in {request.run_id for request in asked}}
+    for request in asked:
+        request.pending_messages = around[request.run_id]
+    if run.reason and (unread := next(filter(None, around.values()), None)):
+        others = f" (and {len(unread) - 1} more)" * (len(unread) > 1)
+        run.reason += f"\nA message has not been read yet: {excerpt(unread[-1].text)!r}{others}"
 
 
 def _add_descendants_requests(connection: sa.Connection, run: RunInfo) -> None:

@@ -19,17 +19,18 @@ from turnkeeper.store.fleet import hooks
 from turnkeeper.store.run import events, records
 from turnkeeper.store.waits import holds, inbox
 
-HOLDS = ("retry", "delay", "stopping")
+HOLDS = ("retry", "delay", "stopping", "thread")
 """Requests that the engine makes itself. Nothing but their time, or a control, ends the wait for them."""
+BEHIND = "It waits for the answer to an earlier message of its thread."
 
 _LARGE = ("checkpoint", "output")
 _THIS = runs.c.id == sa.bindparam("run_id")
-_ROOT = sa.select(runs.c.root_id).where(_THIS).correlate(None).scalar_subquery()
-# The root is locked first, and whoever holds it may lock the rest of its tree in any order.
+_ABOVE = [sa.select(it).where(_THIS).correlate(None).scalar_subquery() for it in (runs.c.root_id, runs.c.first_id)]
+# The root, or a thread's first run, is locked first. Whoever holds it may lock the rest of its runs in any order.
 _LOCK = (
     sa.select(*(column for column in runs.c if column.name not in _LARGE), now().label("now"))
-    .where(runs.c.id.in_([sa.bindparam("run_id"), _ROOT]))
-    .order_by(runs.c.depth)
+    .where(runs.c.id.in_([sa.bindparam("run_id"), *_ABOVE]))
+    .order_by(runs.c.depth, runs.c.position)
     .with_for_update(key_share=True)
 )
 _UPDATE = {"sqlite": sa.update(runs).where(_THIS).returning(sa.null())}
@@ -74,7 +75,7 @@ class LockedRun:
         return Status(self.__getattr__("status"))
 
     def relative(self, run_id: str) -> LockedRun:
-        """Another run of the same tree."""
+        """Another run of the same tree or thread."""
         return self._tree.get(run_id) or _lock(self.connection, run_id, self._tree)
 
     def ancestors(self) -> Iterator[LockedRun]:
@@ -89,7 +90,7 @@ class LockedRun:
         self._events.append((type, data))
 
     def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
-        records.write(self.connection, self.id, bodies)
+        records.write(self.connection, self, bodies)
         records.drop(self.connection, self.id, drop)
 
     def call_hook(self, occasion: str) -> None:
@@ -99,10 +100,10 @@ class LockedRun:
     def wake_dispatchers(self) -> None:
         self._has_freed = True
 
-    def post(self, kind: str, /, **data: Any) -> None:
+    def post(self, kind: str, /, *, key: str | None = None, **data: Any) -> None:
         """Add to the inbox. A turn in flight sees `mail` move before it parks."""
         self.set(mail=self.mail + 1)
-        inbox.add(self.connection, self.id, inbox.Mail(self.mail, kind, data))
+        inbox.add(self.connection, self.id, inbox.Mail(self.mail, kind, data), key)
 
     def mail_since(self, number: int) -> list[inbox.Mail]:
         return inbox.read(self.connection, self.id, number, self.mail) if self.mail > number else []
@@ -129,7 +130,11 @@ class LockedRun:
             self.set(due_at=min(when for when in (at or self.now, self.due_at) if when))
 
     def enqueue(self) -> None:
-        """Make the run due now, unless a pause was asked for."""
+        """Make the run due now, unless a pause was asked for, or its thread has another run under way."""
+        if self.requests("thread"):
+            self.close(*self.requests("delay"))
+            self.park(BEHIND)
+            return
         self.close(*self.requests(*HOLDS, "budget"))
         self._move(Status.QUEUED, due_at=self.now)
         self._honour_pause()

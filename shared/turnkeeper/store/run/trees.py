@@ -16,6 +16,7 @@ from turnkeeper.store.db import tables
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.run import creation, runs
 from turnkeeper.store.run.transitions import LockedRun
+from turnkeeper.store.thread import order
 from turnkeeper.store.waits import requests
 
 MAX_DEPTH = 16
@@ -44,6 +45,8 @@ def start_child(parent: LockedRun, new: NewRun, detached: bool) -> RunInfo:
         root_id=parent.root_id or parent.id,
         trace=tracing.for_a_child(parent.trace, parent.root_id or parent.id),
         depth=parent.depth + 1,
+        thread=parent.thread,
+        first_id=parent.first_id,
         detached=detached,
         budgeted=parent.budgeted or new.budget is not None,
     )
@@ -65,6 +68,8 @@ def end(run: LockedRun, status: Status, **columns: Any) -> None:
     was_awaited = run.cancel_requested
     run.end(status, **columns)
     sweep(run, spare_detached=True)
+    if run.position:
+        order.advance(run)
     if run.parent_id:
         parent = run.relative(run.parent_id)
         # A parent that is being stopped too must find its request unanswered if it is retried.

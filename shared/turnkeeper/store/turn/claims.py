@@ -47,6 +47,11 @@ class Claim(NamedTuple):
     waiting_for: list[dict[str, Any]]
     parent_id: str | None
     root_id: str | None
+    tenant: str
+    labels: dict[str, str]
+    thread: str | None
+    first_id: str | None
+    position: int | None
     trace: str | None
     usage: dict[str, float]
     depth: int

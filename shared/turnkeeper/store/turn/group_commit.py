@@ -22,6 +22,7 @@ from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import Json, Moment
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.tables import runs
+from turnkeeper.store.run import records
 from turnkeeper.store.run.events import NewEvent
 from turnkeeper.store.run.transitions import LockedRun, NeedsLock
 from turnkeeper.store.turn.claims import Seen
@@ -55,7 +56,8 @@ WITH changed AS (
     RETURNING run.id, run.xmin, given.tell, CASE WHEN given.version IS NULL THEN to_json(run) END AS whole
 ), written AS (
     INSERT INTO turnkeeper_records (run_id, name, body)
-    SELECT id, name, body FROM json_to_recordset(%(records)s::json) AS new (id uuid, name text, body text)
+    SELECT run_id, name, body
+    FROM json_to_recordset(%(records)s::json) AS new (id uuid, run_id uuid, name text, body text)
     WHERE id = ANY (ARRAY(SELECT id FROM changed))
     ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body
 ), dropped AS (
@@ -95,7 +97,7 @@ class Write(NamedTuple):
     conditions: dict[str, Any]
     """The row's `version`. A claim has not seen the row, so it names an `epoch` and a `status`, and gets the row."""
     changes: dict[str, Any]
-    records: Mapping[str, str] = {}
+    records: Sequence[Mapping[str, str]] = ()
     drop: Collection[str] = ()
     events: Sequence[NewEvent] = ()
 
@@ -106,10 +108,10 @@ class RowCopy(LockedRun):
     def __init__(self, seen: Seen) -> None:
         super().__init__(None, seen.row | {"now": NOW}, {})
         self._conditions = {"version": seen.version}
-        self._stored: tuple[Mapping[str, str], Collection[str]] = {}, ()
+        self._stored: tuple[Sequence[Mapping[str, str]], Collection[str]] = (), ()
 
     def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
-        self._stored = {name: body for name, body in bodies.items() if name not in drop}, drop
+        self._stored = records.rows(self, {name: body for name, body in bodies.items() if name not in drop}), drop
 
     def as_write(self) -> Write:
         self._tell_supervisors()
@@ -138,7 +140,7 @@ class GroupCommit:
     def make(self, write: Write) -> Seen | None:
         """The row's new version, and for a claim the row. None means that the write was passed over."""
         write = write._replace(changes={name: _to_text(name, value) for name, value in write.changes.items()})
-        texts = (*write.records.values(), *write.changes.values())
+        texts = (*(row["body"] for row in write.records), *write.changes.values())
         if sum(len(text) for text in texts if isinstance(text, str)) > _LARGE_BYTES:
             return None  # It would delay the others.
         reply = Future[Seen | None]()
@@ -170,9 +172,7 @@ class GroupCommit:
 def send(database: Database, writes: Sequence[Write]) -> dict[str, Seen]:
     parameters = {
         "runs": [{"id": each.run_id, **each.conditions, "changes": each.changes} for each in writes],
-        "records": [
-            {"id": each.run_id, "name": name, "body": body} for each in writes for name, body in each.records.items()
-        ],
+        "records": [{"id": each.run_id, **row} for each in writes for row in each.records],
         "drop": [{"id": each.run_id, "name": name} for each in writes for name in each.drop],
         "events": [
             {"id": each.run_id, "seq": each.changes["seq"] + back, "type": type, "data": dumps(data)}

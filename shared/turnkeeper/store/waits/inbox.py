@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -23,8 +24,12 @@ class Mail(NamedTuple):
     data: dict[str, Any]
 
 
-def add(connection: sa.Connection, run_id: str, mail: Mail) -> None:
-    connection.execute(sa.insert(inbox), {"run_id": run_id, **mail._asdict()})
+def add(connection: sa.Connection, run_id: str, mail: Mail, key: str | None) -> None:
+    connection.execute(sa.insert(inbox), {"run_id": run_id, "key": key, **mail._asdict()})
+
+
+def with_key(connection: sa.Connection, run_ids: Collection[str], key: str) -> Any:
+    return connection.scalar(sa.select(inbox.c.data).where(inbox.c.run_id.in_(run_ids), inbox.c.key == key).limit(1))
 
 
 def read(connection: sa.Connection, run_id: str, after: int, through: int) -> list[Mail]:

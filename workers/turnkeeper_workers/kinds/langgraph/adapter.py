@@ -23,9 +23,7 @@ from turnkeeper_workers.steps.turn import Steps
 class LangGraphAdapter(Adapter):
     kind = kinds.AGENT
     format = FORMAT
-    takes = frozenset(
-        {"prompt", "input", "deps", "history", "earlier", "state", "max_turns", "stream", "chat", "answer_timeout"}
-    )
+    takes = frozenset({"prompt", "input", "deps", "history", "state", "max_turns", "stream", "chat", "answer_timeout"})
     plain_run = staticmethod(replay.plain_run)
 
     def __init__(self, loops: Loops, *, is_traced: bool) -> None:
@@ -52,7 +50,7 @@ class LangGraphAdapter(Adapter):
             self._copies[config] = nodes.durable(config.agent)
         if steps.recording:
             replay.play_back(steps.recording)
-        cached.history = History.load(steps, cached.history)
+        cached.history = History.load(steps, cached.history, FORMAT)
         return GraphTurn(config, self._copies[config], steps, cached.history)
 
     @staticmethod

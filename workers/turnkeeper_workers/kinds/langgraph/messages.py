@@ -15,11 +15,14 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
+from turnkeeper import attachments
 from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper.transcript import Message
 from turnkeeper_workers.steps import conversation
 from turnkeeper_workers.steps.conversation import Part
+
+_MEDIA = ("image", "audio", "video")
 
 
 def of_state(state: Any) -> list[BaseMessage]:
@@ -59,19 +62,40 @@ def from_transcript(history: list[Message]) -> list[BaseMessage]:
 def prompt(content: Any) -> HumanMessage:
     if isinstance(content, str):
         return HumanMessage(content)
-    if not all(isinstance(each, str) for each in content):
-        raise InvalidInput(
-            "A graph takes only text as a prompt or in message_history. "
-            'Give other content in LangChain\'s form: input={"messages": [...]}'
-        )
-    return HumanMessage([{"type": "text", "text": each} for each in content])
+    return HumanMessage([*map(_block, attachments.pieces_of(content))])
+
+
+def _block(piece: str | attachments.Piece) -> dict[str, Any]:
+    """One of LangChain's standard content blocks."""
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    if attachments.url_of(piece) is None:
+        raise InvalidInput(f"A graph has no equal of a {piece['kind']} in a message. Give a file's bytes or its URL.")
+    media_type = attachments.media_type_of(piece)
+    sort = "image" if attachments.is_image(piece) else media_type.partition("/")[0]
+    block = {"type": sort} if sort in _MEDIA else {"type": "file", "extras": {"filename": attachments.name_of(piece)}}
+    source = {"base64": attachments.base64_of(piece)} if "data" in piece else {"url": piece["url"]}
+    return block | source | {"mime_type": media_type}
+
+
+def _content(message: BaseMessage) -> Any:
+    """Its text, or a list if it has files."""
+    blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
+    pieces = [piece for piece in map(_piece, blocks) if piece]
+    return str(message.text) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+def _piece(block: dict[str, Any]) -> str | attachments.Piece | None:
+    if "base64" in block:
+        return attachments.of_base64(block["base64"], block.get("mime_type"))
+    return attachments.of_url(block["url"], block.get("mime_type")) if "url" in block else block.get("text")
 
 
 def _parts(message: BaseMessage) -> Iterator[Part]:
     if isinstance(message, ToolMessage):
         yield conversation.result_part(message.name or "", message.content, message.tool_call_id)
     elif not isinstance(message, AIMessage):
-        yield conversation.prompt_part(str(message.text), is_system=isinstance(message, SystemMessage))
+        yield conversation.prompt_part(_content(message), is_system=isinstance(message, SystemMessage))
     else:
         for block in message.content_blocks:
             if block["type"] == "reasoning" and block.get("reasoning"):
@@ -106,7 +130,7 @@ def _request(part: Part) -> BaseMessage:
         raise _no_equal(part)
     if part.get("tool_name") is None:
         return HumanMessage(text)
-    status = "success" if kind == "tool-return" else "error"
+    status = "success" if kind == "tool-return" and part.get("outcome", "success") == "success" else "error"
     return ToolMessage(text, name=part["tool_name"], tool_call_id=part["tool_call_id"], status=status)
 
 

@@ -6,7 +6,7 @@ import json
 from contextlib import AsyncExitStack
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.errors import is_invalid_resume
@@ -14,6 +14,7 @@ from langgraph.types import Command
 
 from turnkeeper.encoding import checked
 from turnkeeper.errors import InvalidInput
+from turnkeeper.transcript import Message
 from turnkeeper_workers.engine.outcomes import Complete, Fail, NextTurn, Outcome, Retry
 from turnkeeper_workers.kinds.adapter import Unreadable
 from turnkeeper_workers.kinds.config import AgentConfig
@@ -34,16 +35,12 @@ class GraphTurn:
     def __init__(self, config: AgentConfig, graph: Graph, steps: Steps, history: History) -> None:
         """`graph` is the durable copy of the agent."""
         self._config, self._steps, self._history = config, steps, history
-        chain, read = steps.checkpoint.get("input") or steps.checkpoint.get("final"), steps.turn.read
-        self._given_history: list[Any] = []
-        if chain:
-            stored = values.unpack(json.loads(history.carried.text))
-        elif steps.given.get("earlier"):
-            stored = {"graphs": values.unpack(json.loads(read(["earlier"])["earlier"]))["graphs"]}
-        else:
-            stored = {"graphs": {}}
-            self._given_history = json.loads(read(["history"])["history"]) if steps.given.get("history") else []
-        self._is_first, self._has_begun = not chain, bool(steps.journal.names())
+        self._is_first = not steps.checkpoint.keys() & {"input", "final"}
+        self._has_begun = bool(steps.journal.names())
+        stored = values.unpack(json.loads(history.carried.text) or {"value": {"graphs": {}}})
+        self._given_history: list[Message] = []
+        if self._is_first:
+            stored = {"graphs": self._opening(graph, stored["graphs"].get(ROOT))}
         self._answer: dict[str, Any] | None = stored.get("answer")
         """The output, once the graph has ended."""
         self._saver = Saver(steps, stored["graphs"])
@@ -52,6 +49,20 @@ class GraphTurn:
         self._attempt = Attempt(steps, self._saver, sessions)
         self._streams = bool(steps.given.get("stream") or config.stream)
         self._listener = models.Listener(steps, self._streams)
+
+    def _opening(self, graph: Graph, before: dict[str, Any] | None) -> dict[str, Any]:
+        """The state that the run before has left, without what that still had to do."""
+        state = before["checkpoint"]["channel_values"] if before else {}
+        if invoking.takes_messages(graph) or self._steps.given.get("history"):
+            self._given_history, is_all = self._history.lacking(
+                self._steps, lambda: messages.to_transcript(messages.of_state(_messages_in(state)))
+            )
+            if not is_all and isinstance(graph.channels["messages"], LastValue):  # The input takes their place.
+                self._given_history = self._steps.history_before() + self._steps.earlier.unanswered()
+            elif is_all:
+                state.pop("messages", None)
+        _forget_untracked(graph, state)
+        return {ROOT: before | {"writes": {}, "due": []}} if before else {}
 
     async def play(self) -> Outcome:
         steps, name = self._steps, self._steps.turn.run.name
@@ -97,8 +108,8 @@ class GraphTurn:
             steps.changes.add(self._attempt.forget_error(slot))
         if (self._is_first or "final" in steps.checkpoint) and ROOT in self._saver.graphs and not self._saver.refusal:
             # The transcript shows the prompt while its first superstep waits.
-            before = steps.checkpoint or {"format": FORMAT, "state": steps.given.get("state", {})}
-            steps.changes.checkpoint = before | self._store_transcript()
+            before = steps.checkpoint or {"format": FORMAT, "state": steps.first_state}
+            steps.changes.checkpoint = before | self._store_transcript() | {"taken": steps.journal.values("message")}
 
     async def _superstep(self) -> Ending:
         """It is invoked again in the same turn once its interrupts have their answers."""
@@ -127,9 +138,9 @@ class GraphTurn:
     async def _invoke(self, input: Any) -> Ending:
         level.set(Level(self._graph, namespace=ROOT))
         self._attempt.raised.clear()
-        own = (self._graph.config or {}).get("configurable", {})
+        own, run = (self._graph.config or {}).get("configurable", {}), self._steps.turn.run
         config: RunnableConfig = {
-            "configurable": {"thread_id": own.get("thread_id", self._steps.turn.run.id)},
+            "configurable": {"thread_id": own.get("thread_id", run.first_id if run.position else run.id)},
             "callbacks": [self._listener],
         }
         options = {"context": self._attempt.context, "control": OneSuperstep(self._saver)}
@@ -147,7 +158,7 @@ class GraphTurn:
         if not (self._has_messages and (self._answer or self._asks_a_model_next())):
             return None
         self._saver.with_input = {f"message {it.number}": {"message": it.number} for it in steps.mailbox.unread}
-        update = {"messages": [HumanMessage(text) for text in steps.mailbox.take_messages()]}
+        update = {"messages": [*map(messages.prompt, steps.mailbox.take_messages())]}
         return update if self._answer else Command(update=update)
 
     @property
@@ -183,8 +194,16 @@ class GraphTurn:
         stored: dict[str, Any] = {"graphs": {key: it for key, it in self._saver.graphs.items() if "due" in it}}
         if self._answer:
             stored["answer"] = self._answer
-            for name, channel in self._graph.channels.items():
-                if isinstance(channel, nodes.Untracked):
-                    stored["graphs"][ROOT]["checkpoint"]["channel_values"].pop(name, None)
-        chain = self._history.carried.store(values.pack(stored), self._steps.number, self._steps.changes.records)
+            _forget_untracked(self._graph, stored["graphs"][ROOT]["checkpoint"]["channel_values"])
+        chain = self._history.carried.store(values.pack(stored), self._steps)
         return {"final" if self._answer else "input": chain}
+
+
+def _messages_in(state: dict[str, Any]) -> dict[str, Any]:
+    return {"messages": values.load(state.get("messages"))}
+
+
+def _forget_untracked(graph: Graph, state: dict[str, Any]) -> None:
+    for name, channel in graph.channels.items():
+        if isinstance(channel, nodes.Untracked):
+            state.pop(name, None)

@@ -23,7 +23,7 @@ class OpenAIAgentsAdapter(Adapter):
     kind = kinds.AGENT
     format = FORMAT
     takes = frozenset(
-        {"prompt", "deps", "history", "earlier", "state", "model", "model_settings"}
+        {"prompt", "deps", "history", "state", "model", "model_settings"}
         | {"max_turns", "stream", "chat", "answer_timeout"}
     )
     has_run_options = True
@@ -47,5 +47,5 @@ class OpenAIAgentsAdapter(Adapter):
         return output
 
     def begin(self, config: AgentConfig, steps: Steps, cached: Cached) -> AgentTurn:
-        cached.history = History.load(steps, cached.history)
+        cached.history = History.load(steps, cached.history, FORMAT)
         return AgentTurn(config, steps, cached.history)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
+from turnkeeper import attachments
 from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper.transcript import Message
@@ -45,7 +46,14 @@ def arguments_of(call: Item) -> Any:
 
 
 def of_prompt(prompt: str | list[Any]) -> Item:
-    return {"content": prompt if isinstance(prompt, str) else [*map(_content, prompt)], "role": "user"}
+    return {
+        "content": prompt if isinstance(prompt, str) else [*map(_content, attachments.pieces_of(prompt))],
+        "role": "user",
+    }
+
+
+def of_start(given: Mapping[str, Any]) -> list[Item]:
+    return [of_prompt(given["prompt"])] if "prompt" in given else []
 
 
 def of_messages(messages: Iterable[Message]) -> list[Item]:
@@ -94,18 +102,21 @@ def _joined(content: str | list[Item]) -> str:
 
 
 def _shown(piece: Item) -> Any:
-    if url := piece.get("image_url"):
-        return {"kind": "image-url", "url": url}
+    if url := piece.get("image_url") or piece.get("file_data") or piece.get("file_url"):
+        return attachments.of_url(url) | ({"kind": "image-url"} if "image_url" in piece and url[:5] != "data:" else {})
     return piece.get("text", f"[{piece.get('type')}]")
 
 
 def _content(piece: Any) -> Item:
-    match piece:
-        case str():
-            return {"type": "input_text", "text": piece}
-        case {"kind": "image-url", "url": url}:
-            return {"type": "input_image", "image_url": url, "detail": "auto"}
-    raise InvalidInput("A prompt for the OpenAI Agents SDK holds texts and ImageUrls. Give an image as a data: URL.")
+    if isinstance(piece, str):
+        return {"type": "input_text", "text": piece}
+    if (url := attachments.url_of(piece)) is None:
+        raise InvalidInput(f"The OpenAI Agents SDK has no item for a {piece['kind']}. Give a file's bytes or its URL.")
+    if attachments.is_image(piece):
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    if url.startswith("data:"):
+        return {"type": "input_file", "file_data": url, "filename": attachments.name_of(piece)}
+    return {"type": "input_file", "file_url": url}
 
 
 def _text(value: Any) -> str:

@@ -40,7 +40,7 @@ async def plain_run(
     records, numbers = agent_run("plain", prompt, **options).records, itertools.count(1)
     given, team = json.loads(records["input"]), graph.copies(config.agent)
     start: Any = items.of_messages(json.loads(records.get("history", "[]")))
-    start += [items.of_prompt(given["prompt"])] if "prompt" in given else []
+    start += items.of_start(given)
     async with AsyncExitStack() as stack:
         arguments = await open_options(config, given, stack)
         await servers.connect_for_a_plain_run(team.values(), stack)

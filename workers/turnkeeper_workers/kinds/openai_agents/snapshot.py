@@ -12,6 +12,7 @@ from agents import RunResultStreaming, RunState
 from turnkeeper.encoding import checked, dumps
 from turnkeeper_workers.kinds.adapter import Unreadable
 from turnkeeper_workers.kinds.openai_agents import graph, items
+from turnkeeper_workers.steps.history import History
 from turnkeeper_workers.steps.turn import Steps
 
 FORMAT = "openai-agents/1"
@@ -36,14 +37,13 @@ class Snapshot:
     output: Any = None
 
     @classmethod
-    def opening(cls, steps: Steps, agent: str) -> Snapshot:
-        given, read = steps.given, steps.turn.read
-        prompt = [items.of_prompt(given["prompt"])] if "prompt" in given else []
-        if given.get("earlier"):
-            earlier = cls(**json.loads(read(["earlier"])["earlier"]))
-            return cls(earlier.agent, earlier.history + prompt, context=earlier.context)
-        history = items.of_messages(json.loads(read(["history"])["history"])) if given.get("history") else []
-        return cls(agent, history + prompt)
+    def opening(cls, steps: Steps, history: History, root: graph.AnyAgent) -> Snapshot:
+        """A conversation stays with the agent that it was handed to, as long as there is one of that name."""
+        before = cls(**(json.loads(history.carried.text) or {"agent": root.name, "items": []}))
+        lacking, is_all = history.lacking(steps, lambda: items.as_messages(before.items))
+        said = [*([] if is_all else before.items), *items.of_messages(lacking), *items.of_start(steps.given)]
+        is_known = any(each.name == before.agent for each in graph.reachable(root))
+        return cls(before.agent if is_known else root.name, said, context=before.context)
 
     @property
     def history(self) -> list[Any]:

@@ -15,7 +15,6 @@ from turnkeeper import deltas
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome
-from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.deps import open_deps
@@ -44,7 +43,9 @@ _REJECTIONS = (
 class AgentTurn:
     def __init__(self, config: AgentConfig, steps: Steps, history: History) -> None:
         self._config, self._steps, self._history = config, steps, history
-        self._stored = json.loads(history.carried.text) or vars(Snapshot.opening(steps, config.agent.name))
+        self._is_first = not steps.checkpoint.keys() & {"input", "final"}
+        opening = Snapshot.opening(steps, history, config.agent) if self._is_first else None
+        self._stored = vars(opening) if opening else json.loads(history.carried.text)
         self._pauses = sorted(steps.journal.values("pause"), key=lambda pause: pause["number"])
         at = deltas.apply(self._stored, self._pauses[-1]["delta"]) if self._pauses else self._stored
         self._at = Snapshot(**at)
@@ -52,7 +53,7 @@ class AgentTurn:
         self._next: tuple[Snapshot, list[Any]] | None = None
         self._answered: list[Any] | None = None
         """The conversation before the response, once the SDK has that."""
-        self._has_answer = self._is_rejected = False
+        self._has_answer = self._is_rejected = self._is_refused = False
 
     async def play(self) -> Outcome:
         steps, at = self._steps, self._at
@@ -67,6 +68,8 @@ class AgentTurn:
             self._session = options["session"] = (
                 None if session is None else HeldSession(steps, session, options["context"])
             )
+            if session is not None and self._is_first and not self._pauses:
+                self._leave_the_history_to_the_session()
             await self._write_session(at)
             if not steps.journal.get(_REQUEST):
                 if "final" in steps.checkpoint and not steps.mailbox.unread:
@@ -77,6 +80,13 @@ class AgentTurn:
             result = await self._run(options, asked, decisions)
             # The SDK answers the model in the place of a call that was cancelled, and goes on.
             return Interrupted() if steps.halted or steps.turn.lease.stopped else await self._end(result)
+
+    def _leave_the_history_to_the_session(self) -> None:
+        steps = self._steps
+        if steps.turn.run.position:
+            raise InvalidInput("A thread keeps its conversation itself. Give its agent no session in run_options.")
+        if steps.earlier.agent:
+            self._at.items = items.of_messages(steps.earlier.unanswered()) + items.of_start(steps.given)
 
     async def _open(self, stack: AsyncExitStack) -> tuple[dict[str, Any], Context]:
         """A run's first turn makes the deps twice, to learn which of their objects every run is given."""
@@ -95,6 +105,7 @@ class AgentTurn:
         if isinstance(error, Unreadable):
             return error.block(steps.turn.run.id)
         self._is_rejected = self._answered is not None and isinstance(error, _REJECTIONS)
+        self._is_refused = isinstance(error, agents.InputGuardrailTripwireTriggered)
         return provider_errors.outcome_of(error, steps.limits.max_retries, of_own_request=self._draft is not None)
 
     def finish(self, outcome: Outcome) -> None:
@@ -106,13 +117,9 @@ class AgentTurn:
             steps.changes.add(journal.put(_REQUEST, {"said": journal.get(_REQUEST)["said"]}))
             self._note_transcript(self._answered or [])
         elif not steps.checkpoint:
-            steps.changes.checkpoint = steps.checkpoint = self._fields(self._at.items)
-        if self._draft and self._draft.text and steps.turn.lease.stopped is Stop.CANCELLED:
-            # Readers have seen this text. It is shown in the transcript, and dropped if the run is retried.
-            [cut_off] = conversation.messages_of([conversation.text_part(self._draft.text)])
-            steps.changes.add(self._draft.cut_off())
-            steps.changes.checkpoint = steps.checkpoint | {"interrupted": cut_off | {"state": "interrupted"}}
-            steps.changes.drafting = True
+            steps.changes.checkpoint = steps.checkpoint = self._fields(self._at.items) | {"state": steps.first_state}
+        if self._is_refused and self._is_first:  # So that the message does not reach the model with the next one.
+            steps.changes.checkpoint = steps.checkpoint | {"is_refused": True}
 
     async def _run(
         self, options: dict[str, Any], asked: list[approvals.Question], decisions: list[Decision]
@@ -120,7 +127,7 @@ class AgentTurn:
         steps, at, root, config = self._steps, self._at, self._config.agent, options["run_config"]
         entry = steps.journal.get(_REQUEST)
         steps.awaits_model = "response" not in entry
-        self._said: list[str] = entry["said"] if entry else steps.mailbox.take_messages()
+        self._said: list[Any] = entry["said"] if entry else steps.mailbox.take_messages()
         tools = self._tools = Tools(steps, root, self._context, config, len(self._pauses))
         tools.calls = items.calls_in(entry.get("response", {}).get("output", []))
         tools.needed = [] if self._pauses else self._begun()
@@ -259,5 +266,5 @@ class AgentTurn:
 
     def _note_end_of_turn(self, name: str, at: Snapshot, shown: list[Any]) -> None:
         steps = self._steps
-        chain = self._history.carried.store(vars(at), steps.number, steps.changes.records)
+        chain = self._history.carried.store(vars(at), steps)
         steps.note_end_of_turn(self._fields(shown) | {name: chain})

@@ -133,8 +133,7 @@ class Durable(AbstractCapability[Any]):
         steps, mailbox = self.steps, self.steps.mailbox
         if not isinstance(result, End) or self.tools is None:
             return result
-        for text in mailbox.take_messages():
-            self.tools.run.enqueue(text)
+        run_state.enqueue(self.tools.run, mailbox.take_messages())
         if not ctx.pending_messages:
             await conversation.wait_for_more(steps, result.data.output)
         return result

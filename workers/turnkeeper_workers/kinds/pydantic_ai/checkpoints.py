@@ -14,7 +14,7 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
 
-from pydantic_ai import RunUsage
+from pydantic_ai import RunUsage, UserContent
 
 from turnkeeper.encoding import list_adapter, plain, typed
 from turnkeeper_workers.kinds.pydantic_ai.versions import HAS_COSTS
@@ -50,6 +50,11 @@ def dump(shape: Any, value: Any, what: str = "The agent's state") -> Any:
 
 def load(shape: Any, data: Any) -> Any:
     return data if shape in (int, Any) else typed(shape, data)
+
+
+def load_content(content: Any) -> Any:
+    """A prompt or a message."""
+    return load(list[UserContent], content) if isinstance(content, list) else content
 
 
 def load_usage(amounts: Mapping[str, Any]) -> RunUsage:

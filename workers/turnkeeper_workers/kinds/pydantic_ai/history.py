@@ -56,10 +56,11 @@ class History:
         edited = (at for at, pickled in self._pickles.items() if self._pickle(at) != pickled)
         del entries[next(edited, len(entries)) :]  # As by a hook's clean-up, after the turn was stored.
         entries += _read(numbers[len(entries) :], read)
-        if _fingerprint(entries) != checkpoint["fingerprint"]:
+        fingerprint = checkpoint.get("fingerprint") or _fingerprint([])
+        if _fingerprint(entries) != fingerprint:
             # The database was restored from a backup, or a turn was overtaken: these numbers name other messages.
             entries = _read(numbers, read)
-        if _fingerprint(entries) != checkpoint["fingerprint"]:
+        if _fingerprint(entries) != fingerprint:
             raise ValueError("The messages are not those that were stored.")
         if request is None or not self._pending or self._pending[0] != request:
             self._pending = request and (request, transcript.unpack([request], read)[0])

@@ -31,7 +31,14 @@ from pydantic_ai import (
 )
 
 from turnkeeper_workers.kinds.pydantic_ai import capability_state
-from turnkeeper_workers.kinds.pydantic_ai.checkpoints import dump, dump_usage, load, load_usage, retries_after
+from turnkeeper_workers.kinds.pydantic_ai.checkpoints import (
+    dump,
+    dump_usage,
+    load,
+    load_content,
+    load_usage,
+    retries_after,
+)
 from turnkeeper_workers.steps.usage import TOKENS
 
 Run = AgentRun[Any, Any]
@@ -175,6 +182,11 @@ async def _stop(_: object) -> NoReturn:
 
 def forgive_retries(stored: State) -> State:
     return {name: value for name, value in stored.items() if name not in ("retries", "output_retries_used")}
+
+
+def enqueue(run: Run, messages: list[Any]) -> None:
+    for content in map(load_content, messages):
+        run.enqueue(*([content] if isinstance(content, str) else content))
 
 
 def set_id(run: Run, run_id: str) -> None:

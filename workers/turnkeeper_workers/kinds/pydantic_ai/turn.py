@@ -13,23 +13,21 @@ from pydantic_ai import (
     ModelRequestNode,
     ModelResponse,
     RunUsage,
-    TextPart,
     UsageLimits,
-    UserContent,
+    UserPromptPart,
 )
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_graph import End
 
-from turnkeeper.encoding import checked
+from turnkeeper.encoding import checked, dumps
 from turnkeeper_workers.engine.outcomes import Complete, NextTurn, Outcome
-from turnkeeper_workers.engine.turn import Stop
 from turnkeeper_workers.kinds.adapter import Cached, Unreadable, reading_a_checkpoint
 from turnkeeper_workers.kinds.config import AgentConfig
 from turnkeeper_workers.kinds.deps import end_with_the_turn, open_deps
 from turnkeeper_workers.kinds.pydantic_ai import run_state, tracing, versions
 from turnkeeper_workers.kinds.pydantic_ai.capability import Durable, Listening, streaming_text_to
-from turnkeeper_workers.kinds.pydantic_ai.checkpoints import FORMAT, dump, dump_usage, load, load_usage
+from turnkeeper_workers.kinds.pydantic_ai.checkpoints import FORMAT, dump_usage, load, load_content, load_usage
 from turnkeeper_workers.kinds.pydantic_ai.history import History
 from turnkeeper_workers.kinds.pydantic_ai.models import Connections
 from turnkeeper_workers.kinds.pydantic_ai.replay import Replay
@@ -51,16 +49,15 @@ class AgentTurn:
         self._config, self._steps, self._is_traced = config, steps, is_traced
         self._connections = connections if steps.bridge.loop is loops.home else None
         checkpoint = steps.checkpoint
-        # With no checkpoint, a restored database may have lost what this worker has stored.
-        self._history: History = cached.history if checkpoint and cached.history else History()
+        self._history: History = cached.history or History()
         cached.history = self._history
         self._messages: list[ModelMessage]
         self._request: ModelMessage | None
-        if checkpoint:
-            self._messages, self._request = self._history.load(checkpoint, steps.turn.read)
-        else:
-            given = steps.turn.read(["history"])["history"] if steps.given.get("history") else "[]"
-            self._messages, self._request = ModelMessagesTypeAdapter.validate_json(given), None
+        stored = checkpoint or steps.stored_before(FORMAT)
+        self._messages, self._request = self._history.load(stored, steps.turn.read)
+        if not checkpoint:
+            added = steps.earlier.added if stored["history"] else steps.history_before()
+            self._messages += ModelMessagesTypeAdapter.validate_json(dumps(added))
         state = checkpoint["run"] if checkpoint else {}
         self._state = run_state.forgive_retries(state) if steps.mailbox.retried else state
         self._usage: RunUsage = load_usage(checkpoint.get("usage", {}))
@@ -105,11 +102,6 @@ class AgentTurn:
             return
         if isinstance(outcome, Complete):
             steps.note_end_of_turn(self._checkpoint(self._run, None))
-        elif self._draft and self._draft.text and steps.turn.lease.stopped is Stop.CANCELLED:
-            # Readers have seen this text. It is shown in the transcript, and dropped if the run is retried.
-            cut_off = dump(ModelResponse, ModelResponse([TextPart(self._draft.text)], state="interrupted"))
-            steps.changes.add(self._draft.cut_off())
-            steps.changes.checkpoint, steps.changes.drafting = steps.checkpoint | {"interrupted": cut_off}, True
         self._count_usage()
 
     def _arguments(self) -> dict[str, Any]:
@@ -118,7 +110,7 @@ class AgentTurn:
         response = run_state.last_response(self._messages)
         newer = {"run_id": run_id, "workspace": getattr(response, "workspace_ref", None)}
         return {name: value for name, value in newer.items() if name in versions.ITER_TAKES} | {
-            "user_prompt": load(list[UserContent], prompt) if isinstance(prompt, list) else prompt,
+            "user_prompt": load_content(prompt),
             # Pydantic AI refuses a history that holds the run's own id. `restore` puts those messages back.
             "message_history": [message for message in self._messages if message.run_id != run_id],
             "conversation_id": self._steps.checkpoint.get("conversation"),
@@ -169,6 +161,12 @@ class AgentTurn:
             return node
         first: Node = run.next_node
         node = await run.next(first)
+        if isinstance(node, ModelRequestNode) and self._steps.earlier.said:
+            # Not as history: an agent with a history gets no system prompt.
+            parts = [*node.request.parts]
+            at = next((at for at, part in enumerate(parts) if isinstance(part, UserPromptPart)), len(parts))
+            parts[at:at] = [UserPromptPart(load_content(each["content"])) for each in self._steps.earlier.said]
+            node.request.parts = parts
         if isinstance(node, ModelRequestNode | CallToolsNode):
             self._steps.note_checkpoint(self._checkpoint(run, node))
         return node
@@ -183,8 +181,7 @@ class AgentTurn:
     async def _ask_model(self, run: Run, node: Node) -> Node:
         steps, requests = self._steps, run.usage.requests
         draft = self._draft = Draft(steps, steps.number + 1)
-        for text in steps.mailbox.take_messages():
-            run.enqueue(text)
+        run_state.enqueue(run, steps.mailbox.take_messages())
         try:
             node = await run.next(node)
         except Exception:
