@@ -13,7 +13,6 @@ from turnkeeper.store.db import schema
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.tables import metadata, runs
-from turnkeeper.store.run import records
 
 pytestmark = pytest.mark.fresh_database
 
@@ -51,7 +50,9 @@ def test_a_run_stored_under_the_first_schema_goes_on_after_the_upgrade(settings,
         known = {"kind": "agent", "name": "scripted", "tenant": "", "fingerprint": "", "lane": "a", "status": "queued"}
         stamps = dict.fromkeys(("created_at", "updated_at", "due_at"), now())
         connection.execute(sa.insert(runs).values(id=run_id, queue="turnkeeper.agent.scripted", **known, **stamps))
-        records.write(connection, run_id, {"input": json.dumps({"prompt": script()})})
+        connection.execute(
+            sa.insert(tables.records).values(run_id=run_id, name="input", body=json.dumps({"prompt": script()}))
+        )
     if not settings.embedded:
         with pytest.raises(SchemaMismatch, match="Run: turnkeeper migrate"):
             Client(settings).list()

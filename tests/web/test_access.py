@@ -12,8 +12,9 @@ from turnkeeper_ops.web import app
 
 SCOPES = {
     "read": "list_runs list_inbox get_run list_events stream_events list_messages get_logs get_report list_diffs "
-    "list_limits metrics",
-    "start": "start_run follow_up_run fork_run cancel_run pause_run resume_run retry_run send_message",
+    "list_limits metrics list_threads list_thread_messages list_chat_messages resume_chat",
+    "start": "start_run follow_up_run fork_run cancel_run pause_run resume_run retry_run send_message "
+    "post_to_chat stop_chat",
     "approve": "approve_request deny_request supply_result",
 }
 """Whatever is not here needs admin."""
@@ -24,6 +25,7 @@ BODIES = {
     "fork_run": {"turn": 0},
     "send_message": {"text": "Hello"},
     "supply_result": {"result": 1},
+    "post_to_chat": {},
 }
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
 POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)

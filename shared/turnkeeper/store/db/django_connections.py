@@ -20,10 +20,13 @@ _lender: ContextVar[Any] = ContextVar("turnkeeper_django_connection")
 
 
 class _Borrowed:
-    """SQLAlchemy gets its cursors. Setting it up, ending its transaction and closing it stay Django's."""
+    """The driver's connection. Setting it up, ending its transaction and closing it stay Django's."""
 
     def __init__(self) -> None:
-        self.cursor = _lender.get().connection.cursor
+        self._connection = _lender.get().connection
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._connection, name)
 
     def _leave_to_django(self, *_: Any, **__: Any) -> None:
         pass
