@@ -12,7 +12,7 @@ from turnkeeper.starts import new_id
 from turnkeeper.store.db import schema
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.db.tables import metadata, runs
+from turnkeeper.store.db.tables import metadata, records, runs
 
 pytestmark = pytest.mark.fresh_database
 
@@ -51,7 +51,7 @@ def test_a_run_stored_under_the_first_schema_goes_on_after_the_upgrade(settings,
         stamps = dict.fromkeys(("created_at", "updated_at", "due_at"), now())
         connection.execute(sa.insert(runs).values(id=run_id, queue="turnkeeper.agent.scripted", **known, **stamps))
         connection.execute(
-            sa.insert(tables.records).values(run_id=run_id, name="input", body=json.dumps({"prompt": script()}))
+            sa.insert(records).values(run_id=run_id, name="input", body=json.dumps({"prompt": script()}))
         )
     if not settings.embedded:
         with pytest.raises(SchemaMismatch, match="Run: turnkeeper migrate"):
