@@ -14,16 +14,16 @@ from typing import Any
 
 import agents
 from pydantic_ai import ModelRequest, ModelResponse, TextPart
-from support import frameworks
-from support.provider import completion, serving
 from turnkeeper_workers.testing.stepper import Stepper
 
 import servers
+from support import frameworks
+from support.provider import completion, serving
 
 _ROUNDS = 7
 _QUESTION, _ANSWER = "Where is my order? " * 5, "It is on its way. " * 20
-_STORED = """SELECT (SELECT sum(length(body)) FROM turnkeeper_records) + (SELECT sum(length(data)) FROM turnkeeper_events)
-    + (SELECT sum(length(checkpoint)) FROM turnkeeper_runs)"""
+_STORED = """SELECT (SELECT sum(length(body)) FROM turnkeeper_records)
+    + (SELECT sum(length(data)) FROM turnkeeper_events) + (SELECT sum(length(checkpoint)) FROM turnkeeper_runs)"""
 
 
 def main() -> None:

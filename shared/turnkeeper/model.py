@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from turnkeeper.redaction import excerpt, redact
 
@@ -112,7 +112,7 @@ class Request(BaseModel):
     run_id: str
     until: datetime | None = None
     """When it times out."""
-    pending_messages: list[PendingMessage] = []
+    pending_messages: list[PendingMessage] = Field(default=[], exclude_if=lambda messages: not messages)
     """For a person who decides: what was said meanwhile to this run, to those above it, and in its thread."""
     _holds: tuple[str, ...] = PrivateAttr(())
     """Those that a request for capacity queues for."""

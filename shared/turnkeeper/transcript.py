@@ -21,6 +21,7 @@ Message = dict[str, Any]
 
 PREFIXES = ("message/", "shared/", "state/", "input/")
 """Of the records that outlast their run in a thread."""
+UNKNOWN = "The answer ended before this call returned. It may or may not have taken effect."
 _SHARED_FIELDS = ("parts", "instructions")
 _SHORTEST_SHARED = 600
 
@@ -61,6 +62,24 @@ def change_state(state: dict[str, Any], entry: dict[str, Any]) -> None:
 def said(content: Any, *, is_pending: bool = False) -> Message:
     marks = {"metadata": {"pending": True}} if is_pending else {}
     return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": content}], **marks}
+
+
+def result_of(call: dict[str, Any], content: Any, *, has_failed: bool = False) -> dict[str, Any]:
+    named = {name: call[name] for name in ("tool_name", "tool_call_id")}
+    return {"part_kind": "tool-return", **named, "content": content, "outcome": "failed" if has_failed else "success"}
+
+
+def with_all_results(messages: list[Message]) -> list[Message]:
+    """Parallel branches of a graph can be cut off with open calls in more than the last response."""
+    closed: list[Message] = []
+    answered: set[str | None] = set()
+    for message in reversed(messages):
+        calls = [part for part in message["parts"] if part["part_kind"] == "tool-call"]
+        if results := [result_of(it, UNKNOWN, has_failed=True) for it in calls if it["tool_call_id"] not in answered]:
+            closed.append({"kind": "request", "parts": results})
+        answered |= {part.get("tool_call_id") for part in message["parts"] if message["kind"] == "request"}
+        closed.append(message)
+    return closed[::-1]
 
 
 def parts_of(messages: Iterable[Message]) -> list[dict[str, Any]]:

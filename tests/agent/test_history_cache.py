@@ -55,7 +55,7 @@ def test_a_run_that_comes_back_reads_nothing_again_and_still_gets_new_deps(clien
     run = client.start("agent", "Go", deps=[])
     make_stepper(agent_calling(remember, 3, deps_type=list[int]), remember=True).run()
 
-    assert (run.result(0), reads) == ("[3] after 6", ["input"])
+    assert (run.result(0), reads) == ("[3] after 6", ["input", "earlier", "tries"])
 
 
 def test_a_run_that_another_worker_has_moved_goes_on_from_there(client, make_stepper):

@@ -353,3 +353,18 @@ def test_the_crash_test_follows_a_handoff(make, script, probe):
 
     assert crash_test(make(handoffs=[make("billing", tools=[tool("pay", probe)])]), "Go") > 0
     assert len(script.sent) == 3
+
+
+def test_a_thread_stays_with_its_agent_and_never_hears_a_refused_message(client, make, make_stepper, script):
+    @agents.input_guardrail(run_in_parallel=False)
+    def guard(ctx, agent, said):
+        return GuardrailFunctionOutput(None, "forbidden" in str(said[-1]))
+
+    billing = make("billing", instructions="You bill.", input_guardrails=[guard])
+    script.replies += [calls("transfer_to_billing"), "First", "Third"]
+    started = [client.start("desk", text, thread="t") for text in ("one", "forbidden", "three")]
+    make_stepper(make(handoffs=[billing])).run()
+
+    assert [run.refresh().status for run in started] == ["completed", "failed", "completed"]
+    assert script.sent[-1]["instructions"] == "You bill." and "forbidden" not in str(script.sent)
+    assert "sealed 0" in str(script.sent[-1]["input"])

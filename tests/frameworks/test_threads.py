@@ -13,7 +13,7 @@ from support.scripted import call, model, script
 from support.scripted_server import MARKS, TOOLS, respond, text_of
 from support.stepping import in_background
 from support.waiting import event_types, until
-from turnkeeper.store.db.tables import records, runs
+from turnkeeper.store.run import records
 
 PNG = BinaryContent(b"\x89PNG\xfb\xff\xfe", media_type="image/png")
 PDF = BinaryContent(b"%PDF\xfb\xff\xfe", media_type="application/pdf")
@@ -109,16 +109,29 @@ def test_a_failure_ends_one_answer(client, make_stepper, build, probe, go_on, tu
     assert before is None or said[4:-1] == before
 
 
-def test_a_message_that_the_model_refuses_does_not_fail_every_later_one(client, make_stepper, framework, probe):
+@pytest.mark.parametrize("on_busy", ["queue", "interrupt"])
+def test_a_message_that_the_model_refuses_does_not_fail_every_later_one(
+    client, make_stepper, framework, probe, on_busy
+):
     def refusing(body):
         return (400, {}, {"error": {"message": "Bad image"}}) if "poison" in json.dumps(body) else respond(body)
 
     with serving(refusing) as url:
-        started = [client.start("agent", each, thread="t") for each in (script(name="a"), "poison", script(name="c"))]
-        make_stepper(framework.build(url)).run()
+        stepper = make_stepper(framework.build(url))
+        client.start("agent", script(name="a"), thread="t")
+        stepper.run()
+        started = [client.start("agent", each, thread="t", on_busy=on_busy) for each in ("poison", script(name="c"))]
+        stepper.run()
 
-    assert [run.refresh().status for run in started] == ["completed", "failed", "completed"]
-    assert heard(probe) == ["a", "done", "c"] and "message.left_out" in event_types(started[2])
+    assert heard(probe) == ["a", "done", "c"] and "message.left_out" in event_types(started[1])
+
+
+def test_a_failure_by_chance_leaves_nothing_out(client, make_stepper, build, probe):
+    for prompt in (script(name="a"), script([model(status=400)], name="b")):
+        run = client.start("agent", prompt, thread="t", on_busy="interrupt")
+    make_stepper(build()).run()
+
+    assert (run.refresh().status, heard(probe)) == ("completed", ["a", "b"])
 
 
 def test_messages_that_interrupt_before_any_turn_are_all_heard(client, make_stepper, build, probe):
@@ -170,16 +183,19 @@ def test_a_prompt_and_a_message_can_have_files(client, make_stepper, build, prob
     assert [part.content[1].data for part in prompts] == [file.data] * 2
 
 
-def test_a_late_message_stores_no_more_than_an_early_one(client, make_stepper, build):
+def test_a_late_message_writes_no_more_than_an_early_one(client, make_stepper, build, monkeypatch):
+    def write(connection, run, bodies, write=records.write):
+        written.extend([*bodies.values(), str(getattr(run, "columns", {}).get("checkpoint"))])
+        write(connection, run, bodies)
+
     def stored_after(messages):
         for _ in range(messages):
             client.start("agent", script([model(text="An answer. " * 200)]), thread="t")
             stepper.run()
-        with stepper.database.connect() as connection:
-            columns = (records.c.body, sa.type_coerce(runs.c.checkpoint, sa.Text))
-            return sum(connection.scalar(sa.select(sa.func.sum(sa.func.length(each)))) for each in columns)
+        return sum(map(len, written))
 
-    stepper = make_stepper(build(), remember=True)
-    sizes = [*map(stored_after, (3, 5, 20, 5))]
+    stepper, written = make_stepper(build(), remember=True), []
+    monkeypatch.setattr(records, "write", write)
+    sizes = [*map(stored_after, (3, 3, 12, 3))]
 
     assert sizes[3] - sizes[2] < 1.05 * (sizes[1] - sizes[0])

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
-from pydantic_ai import Agent, ModelRequest, ModelResponse, TextPart
+from pydantic_ai import Agent, CallDeferred, ModelRequest, ModelResponse, TextPart, Tool, ToolCallPart
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from support.scripted import call, script
 from support.stepping import agent_calling, make_due
-from support.waiting import until
+from support.waiting import results, until
 from turnkeeper import InvalidInput, KeyConflict, ThreadBusy, WrongStatus
+from turnkeeper.chat.conversation import Conversation, writer_for
 from turnkeeper.store.db import tables
 from turnkeeper_workers import current_call, run_child, workflow
 
@@ -166,6 +168,42 @@ def test_whoever_approves_sees_what_was_said_meanwhile(client, stepper):
         assert unread == [("Do not refund", "ada"), ("I mean it", None)] and "I mean it" in shown.reason
     pending = [message for message in client.thread_messages("t") if message.metadata == {"pending": True}]
     assert said(pending) == ["Do not refund", "I mean it"]
+
+
+def test_what_was_decided_or_is_yet_to_be_masked_is_told_to_the_next_run(client, make_stepper):
+    class Mask(AbstractCapability):
+        async def after_tool_execute(self, ctx, *, result, **_):
+            return "****"
+
+    def respond(messages, info):
+        calls = [ToolCallPart(name, {}) for name in ("card", "refund", "refund", "pay")]
+        return ModelResponse([TextPart("ok")] if messages[1:] else calls)
+
+    def pay():
+        raise CallDeferred
+
+    tools = [Tool(lambda: "4111", name="card"), Tool(lambda: "done", name="refund", requires_approval=True), pay]
+    stepper = make_stepper(Agent(FunctionModel(respond), name="agent", tools=tools, capabilities=[Mask()]))
+    first = client.start("agent", "one", thread="t")
+    stepper.run()
+    first.deny(request=next(each.id for each in first.refresh().waiting_for if each.kind == "approval"))
+    first.supply("receipt")
+    assert "4111" not in repr(
+        Conversation(client, "agent", writer_for("ag-ui"), {"thread": "t"}, False, None).history()
+    )
+    run = client.start("agent", "two", thread="t", on_busy="interrupt")
+    stepper.run()
+
+    card, *refunds, paid = results(run)
+    assert "has returned" in card and ["never given" in each for each in refunds] == [True, True] and paid == "receipt"
+
+
+def test_a_front_end_that_sends_a_starts_own_message_back_starts_nothing(client):
+    run = client.start("agent", "one", thread="t")
+    chat = Conversation(client, "agent", writer_for("ag-ui"), {"thread": "t"}, False, None)
+    chat.writer.read({"threadId": "t", "runId": "r", "messages": chat.history()})
+
+    assert chat.post().run_id == run.id and [each.status for each in client.list()] == ["queued"]
 
 
 def test_a_message_with_a_key_is_heard_once_even_after_the_end(client, stepper):

@@ -136,7 +136,7 @@ def test_a_chat_waits_after_each_answer_until_it_is_over(client, stepper, probe,
 
 def test_a_finished_conversation_is_continued_with_its_state(client, stepper, probe):
     first = client.start("scripted", script([call("a", "count")], [], [call("b", "count")]), tenant="acme")
-    with pytest.raises(WrongStatus, match="Only a completed run"):
+    with pytest.raises(WrongStatus, match="Only an ended run"):
         first.follow_up("Too early")
     stepper.run()
 

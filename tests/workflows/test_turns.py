@@ -183,7 +183,7 @@ def test_a_delta_gives_the_same_json_back(old, new):
 @given(st.lists(VALUES, min_size=1, max_size=8))
 def test_any_worker_loads_the_input_of_any_turn(values):
     values, stored, writer = [["x" * 2000, value] for value in values], {}, Carried()
-    chains = [writer.store(value, turn, stored) for turn, value in enumerate(values, 1)]
+    chains = [writer.store(value, "run", turn, stored) for turn, value in enumerate(values, 1)]
     for value, chain in zip(values, chains, strict=True):
         for reader in (Carried(), writer):
             reader.load(chain, lambda names: {name: stored[name] for name in names})

@@ -107,7 +107,7 @@ class AgUiWriter(Writer):
                 tool_call_id=call.id if call else None,
                 response_schema=_Payload.model_json_schema(),
                 expires_at=asks["until"],
-                metadata={name: asks[name] for name in ("tool", "args", "pending_messages")},
+                metadata={name: asks[name] for name in ("tool", "args", "pending_messages") if name in asks},
             )
             for request, call in approvals
         ]

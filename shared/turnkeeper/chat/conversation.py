@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 from turnkeeper import starts
 from turnkeeper.chat.following import Stream
-from turnkeeper.chat.protocol import Decision, Writer, key_of
+from turnkeeper.chat.protocol import OF_A_START, Decision, Writer, key_of
 from turnkeeper.client import Client
 from turnkeeper.errors import InvalidInput, NotAllowed, RunNotFound, WrongStatus
 from turnkeeper.handles import Run
@@ -85,8 +86,11 @@ class Conversation:
         )
         options: starts.StartOptions = {"stream": True, "on_busy": "interrupt"}
         options |= self.options | {"key": key}
-        was_sent = regenerates and self.client._has_key(key, tenant)
-        run = self.client.start(self.name, prompt, **options)
+        if re.fullmatch(f"[0-9a-f-]{{36}}{OF_A_START}", message_id):
+            was_sent, run = regenerates, self._own(message_id.removesuffix(OF_A_START))
+        else:
+            was_sent = regenerates and self.client._has_key(key, tenant)
+            run = self.client.start(self.name, prompt, **options)
         if was_sent and run.status == Status.COMPLETED:
             raise WrongStatus("An answer that has completed is not made again. Send another message.")
         return run.retry() if was_sent and run.status.ended else run

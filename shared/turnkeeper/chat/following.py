@@ -43,12 +43,14 @@ class Stream:
     ) -> None:
         self.run_id, self.headers = run_id, writer.headers
         self._client, self._writer, self._history, self._may_approve = client, writer, history, may_approve
-        self._seq, self._patience = 0, waiting.LOOK_AGAIN_SECONDS
+        self._seq, self._step, self._patience = 0, 0, waiting.LOOK_AGAIN_SECONDS
         self._status: Status | None = None
         self._facts: dict[str, Any] = {}
         self._drafts: list[_Draft] = []
         self._open: dict[str | None, _Draft] = {}
         """By step."""
+        self._unproven: set[str] = set()
+        """The streamed texts that the transcript has not been seen to have."""
         self._is_done = False
 
     def __iter__(self) -> Iterator[str]:
@@ -99,16 +101,18 @@ class Stream:
                 asked = [each for each in runs.get(connection, self.run_id).waiting_for if each.needs_a_person]
         if exchange and self._status is None:
             self._writer.begin(exchange, self._history)
-        self._seq, self._status = row.seq, Status(row.status)
+        is_stored = row.step != self._step or row.status == Status.FAILED
+        self._seq, self._status, self._step = row.seq, Status(row.status), row.step
         self._patience = _CHILDREN_SECONDS if row.children else self._patience
         self._note(new)
         # The transcript gives each text that is whole by now, in its place among the calls.
         self._show_drafts([draft for draft in self._drafts if draft.key in self._writer.texts])
-        unstored = self._show(exchange) if exchange else []
+        if exchange:
+            self._show(exchange, is_stored)
         self._drafts = [draft for draft in self._drafts if not draft.ending]
         self._show_drafts(self._drafts)
         if exchange:
-            self._conclude(exchange, asked, unstored)
+            self._conclude(exchange, asked)
 
     def _note(self, new: list[Event]) -> None:
         for event in new:
@@ -131,33 +135,40 @@ class Stream:
                 writer.write(draft.key, rest)
             if draft.ending:
                 writer.end_text(draft.key)
+                self._unproven.add(draft.key)
 
-    def _show(self, exchange: Exchange) -> list[str]:
-        """Add what the screen lacks. Returns the keys of the texts on it that the transcript does not have."""
+    def _show(self, exchange: Exchange, is_stored: bool) -> None:
+        """Add what the screen lacks. Once a turn `is_stored`, take back the text of it that the transcript lacks."""
         writer, being_written = self._writer, {draft.key for draft in self._open.values()}
         unmatched = {key: text for key, text in writer.texts.items() if key not in being_written}
+        new: list[tuple[int, str | Call]] = []
         for place, item in enumerate(exchange.answer):
-            if isinstance(item, Call):
-                if item.id not in writer.calls:
-                    writer.call(item)
-                if item.outcome and not writer.calls[item.id]:
-                    writer.result(item)
-            elif key := next((key for key, text in unmatched.items() if item in text), None):
+            if isinstance(item, str) and (key := next((it for it, text in unmatched.items() if item in text), None)):
                 unmatched[key] = unmatched[key].replace(item, "", 1)
+                self._unproven.discard(key)
             else:
+                new.append((place, item))
+        while (
+            is_stored and exchange.has_transcript and self._unproven
+        ):  # As a router's, or one that a guardrail refused.
+            writer.retract(self._unproven.pop())
+        for place, item in new:
+            if isinstance(item, str):
                 writer.write(key := f"{self.run_id}-{self._seq}-{place}", item)
                 writer.end_text(key)
-        return [key for key, text in unmatched.items() if text == writer.texts[key]]
+                continue
+            if item.id not in writer.calls:
+                writer.call(item)
+            if item.outcome and not writer.calls[item.id]:
+                writer.result(item)
 
-    def _conclude(self, exchange: Exchange, asked: list[Request], unstored: list[str]) -> None:
+    def _conclude(self, exchange: Exchange, asked: list[Request]) -> None:
         writer, status = self._writer, exchange.status
         shown = {"id", "kind", "tool", "prompt", *["pending_messages"] * self._may_approve}
         facts = {"status": status, "waitingFor": [each.model_dump(include=shown) for each in asked]}
         if facts != self._facts:
             writer.status(facts)
             self._facts = facts
-        for key in unstored if status == Status.FAILED else ():  # Such as one that a guardrail has refused.
-            writer.retract(key)
         if status in _ERRORS:
             self._fail(_ERRORS[status])
         elif status.ended:

@@ -17,6 +17,9 @@ from turnkeeper.store.thread.exchanges import Call, Exchange
 
 M = TypeVar("M", bound=BaseModel)
 
+OF_A_START = "-prompt"
+"""After its run's id, it is the id of a message that did not come through a chat."""
+
 
 class Decision(NamedTuple):
     request: str
@@ -120,7 +123,7 @@ def key_of(thread: str, message_id: str) -> str:
 
 def message_id_of(exchange: Exchange) -> str:
     key = exchange.key or ""
-    return key.split(":", 2)[-1] if key.startswith("chat:") else f"{exchange.run_id}-prompt"
+    return key.split(":", 2)[-1] if key.startswith("chat:") else exchange.run_id + OF_A_START
 
 
 def as_text(result: Any) -> str:

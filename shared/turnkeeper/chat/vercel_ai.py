@@ -14,7 +14,7 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Request, Status
 from turnkeeper.store.thread.exchanges import Call, Exchange
 
-DISCARDED = "\n\n[The text above is not part of the answer. Its attempt has failed.]\n\n"
+DISCARDED = "\n\n[This text is not part of the answer.]\n\n"
 
 
 class _Approval(BaseModel):
@@ -116,13 +116,14 @@ class VercelWriter(Writer):
 
     def retract(self, key: str) -> None:
         """The protocol can take back only a whole last step, and before version 7 nothing. Then the text is marked."""
-        del self.texts[key]
+        text = self.texts.pop(key)
         if self._version >= 7 and self._step == [key] and self._writing <= {key}:
             self._step, self._writing = [], set()
             self._send(_ResetStep())
             return
         if key not in self._writing:
-            self._send(chunks.TextStartChunk(id=key))
+            self._send(chunks.TextStartChunk(id=key))  # An ended part takes no more, so a new one quotes it.
+            self._send(chunks.TextDeltaChunk(id=key, delta=f'"{text[:60]}{"…" * (len(text) > 60)}"'))
         self._writing.discard(key)
         self._send(chunks.TextDeltaChunk(id=key, delta=DISCARDED))
         self._send(chunks.TextEndChunk(id=key, provider_metadata={"turnkeeper": {"void": True}}))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from turnkeeper import Run
+from turnkeeper.errors import InvalidInput
 from turnkeeper.kinds import Kind
 from turnkeeper.starts import Prompt, StartOptions
 from turnkeeper_workers.engine.outcomes import Block
@@ -35,6 +36,8 @@ class Unreadable(Exception):
 def reading_a_checkpoint() -> Iterator[None]:
     try:
         yield
+    except InvalidInput:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise Unreadable(f"a part of it is missing or has another form ({type(error).__name__})") from error
 

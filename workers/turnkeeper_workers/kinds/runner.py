@@ -11,8 +11,9 @@ from typing import Any
 from cachetools import TTLCache
 
 from turnkeeper import kinds
-from turnkeeper.earlier import RECORD, Earlier
+from turnkeeper.earlier import RECORD, TRIES, Earlier, has_had_a_response, is_leaving_out
 from turnkeeper.errors import InvalidInput
+from turnkeeper.model import RunError
 from turnkeeper.settings import Settings
 from turnkeeper_workers.engine.outcomes import Complete, Fail, Interrupted, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Changes, Turn, actions
@@ -29,7 +30,6 @@ _CACHE_BYTES = 16 * 2**20
 """Of JSON. Parsed, it takes a few times as much."""
 _CACHE_SECONDS = 60
 """A run that has not come back by then has gone to another worker."""
-_WITHOUT_THE_DOUBTFUL = "without-the-doubtful"
 
 
 class UserCode:
@@ -66,9 +66,9 @@ class UserCode:
             cached = self._cache.pop(key, None)
         cached = cached if cached and cached.adapter is adapter else Cached(adapter)
         if cached.run_id != turn.run.id or not turn.run.checkpoint:
-            cached.run_id, cached.records = turn.run.id, turn.read(["input", RECORD, _WITHOUT_THE_DOUBTFUL])
+            cached.run_id, cached.records = turn.run.id, turn.read(["input", RECORD, TRIES])
         given, earlier = json.loads(cached.records["input"]), Earlier.loads(cached.records.get(RECORD, "{}"))
-        earlier = earlier.without_the_doubtful() if _WITHOUT_THE_DOUBTFUL in cached.records else earlier
+        earlier = earlier.without_the_doubtful() if is_leaving_out(cached.records) else earlier
         if not turn.run.checkpoint:
             _admit(turn, adapter, given)
         limits = config.limits_for(given, self._settings)
@@ -82,8 +82,11 @@ class UserCode:
                 adapter_turn = adapter.begin(config, steps, cached)
         except Unreadable as cause:
             return cause.block(turn.run.id)
-        outcome = steps.run(adapter_turn)
-        if isinstance(outcome, Fail) and _try_without_the_doubtful(steps):
+        except InvalidInput as error:  # A message that the framework has no form for.
+            outcome: Outcome = Fail(RunError.of(error))
+        else:
+            outcome = steps.run(adapter_turn)
+        if isinstance(outcome, Fail) and adapter.kind.has_transcript and _try_again(steps, cached.records):
             return Interrupted()
         if isinstance(outcome, NextTurn) or (isinstance(outcome, Complete) and turn.run.position):
             with self._lock, suppress(ValueError):  # It is larger than the whole cache.
@@ -110,13 +113,22 @@ def _admit(turn: Turn, adapter: Adapter, given: Mapping[str, Any]) -> None:
         raise InvalidInput(f'The {adapter.kind.name} "{turn.run.name}" takes no {option}. Start it again without that.')
 
 
-def _try_without_the_doubtful(steps: Steps) -> bool:
+def _try_again(steps: Steps, records: Mapping[str, str]) -> bool:
     """A message that no model takes, such as one with a broken image, would otherwise fail every later one too."""
-    turn, doubtful = steps.turn, len(steps.earlier.said) - len(steps.earlier.without_the_doubtful().said)
-    if not doubtful or turn.changes.turns or turn.run.latest.row["turns"] or steps.journal.values("result"):
+    turn, row = steps.turn, steps.turn.run.latest.row
+    usage = turn.changes.usage or row["usage"]
+    if steps.earlier.proven is None or has_had_a_response(usage, turn.changes.checkpoint or {}):
         return False
-    turn.changes = Changes(checkpoint={}, usage=turn.changes.usage, records={_WITHOUT_THE_DOUBTFUL: "true"})
-    turn.changes.drop, turn.changes.events = steps.journal.names(), [("message.left_out", {"messages": doubtful})]
+    has_worked = row["turns"] or steps.journal.values("result")
+    is_refused = (turn.changes.checkpoint or {}).get("is_refused")
+    has_effects = usage.get("tool_calls") or row["children"] or steps.journal.values("starts")
+    if has_effects or (has_worked and not (steps.has_failed_in_a_request or is_refused)):
+        return False
+    tries = {TRIES: str(int(records.get(TRIES, 0)) + 1)}
+    turn.changes.records |= tries
+    if is_leaving_out(tries):
+        turn.changes = Changes({}, turns=0, usage=usage, records=tries, drop=steps.journal.names())
+        turn.changes.events.append(("message.left_out", {}))
     return True
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from turnkeeper import deltas, transcript
 from turnkeeper.encoding import digest, dumps
-from turnkeeper_workers.steps.turn import Steps
 
 _ROW_BYTES = 100
 """What reading one more record costs, besides its text."""
@@ -39,16 +38,20 @@ class Carried:
                 raise ValueError("The records do not add up to the input that was stored.")
         self._chain = chain
 
-    def store(self, value: Any, steps: Steps) -> dict[str, Any]:
+    def store(self, value: Any, run_id: str, turn: int, records: dict[str, str]) -> dict[str, Any]:
         """The chain begins anew once it has outgrown its value, which keeps both the writes and the reads in bounds."""
         text, chain = dumps(value), self._chain
         whole = dumps(["is", value])
         record = dumps(deltas.between(json.loads(self.text), json.loads(text))) if chain else whole
-        if not chain or len(record) >= len(whole) or chain["bytes"] + len(record) > 4 * len(whole):
+        if (
+            not chain
+            or "is_closed" in chain
+            or len(record) >= len(whole)
+            or chain["bytes"] + len(record) > 4 * len(whole)
+        ):
             # A thread's runs share their records, so a chain is named for the run that begins it.
-            name = digest(steps.turn.run.id)[:12]
-            record, chain = whole, {"of": name, "first": steps.number, "last": steps.number - 1, "bytes": 0}
+            record, chain = whole, {"of": digest(run_id)[:12], "first": turn, "last": turn - 1, "bytes": 0}
         size = chain["bytes"] + len(record) + _ROW_BYTES
         self.text, self._chain = text, chain | {"last": chain["last"] + 1, "bytes": size, "digest": digest(text)}
-        steps.changes.records[transcript.chain_names(self._chain)[-1]] = record
+        records[transcript.chain_names(self._chain)[-1]] = record
         return self._chain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from turnkeeper_workers.engine.outcomes import Block
@@ -13,11 +14,18 @@ from turnkeeper_workers.steps.turn import Steps
 
 
 class ToolStep(Call):
+    marks: Mapping[str, Any] = {}
+    """Further fields of its entry, for the run after one that is cut off: `call_id` if its slot is not its place, and
+    `is_raw` if the agent's own hooks may yet change the result, as to mask a card's number."""
+
     def __init__(self, steps: Steps, name: str, place: str, slot: str, *, seconds: float | None, unsafe: bool) -> None:
         """`seconds` is the framework's own time limit, which comes first."""
         unsafe = unsafe or name in steps.limits.unsafe_tools
         super().__init__(steps, name, slot, seconds=max(steps.limits.tool_timeout, (seconds or -1) + 1), unsafe=unsafe)
         self.place, self.label = place, f"{name}.{place}"
+
+    async def store(self, fields: Entry) -> Entry:
+        return await super().store({**fields, **self.marks})
 
     def report(self, fields: Entry, seconds: float) -> Changes:
         data = {"turn": self.steps.number, "call": self.place, "tool": self.name, "ending": fields["result"]["ending"]}

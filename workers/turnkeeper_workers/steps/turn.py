@@ -95,6 +95,7 @@ class Steps:
         self.number = turn.run.turns
         """Of the turn that calls belong to. The adapter raises it."""
         self.awaits_model = False
+        self.has_failed_in_a_request = False
         self.child_failed = ChildFailed
         self.final_failures: list[Failure] = []
         self.halted: Outcome | None = None
@@ -108,7 +109,7 @@ class Steps:
     def history_before(self) -> list[transcript.Message]:
         """The conversation that the run goes on from, without the messages that have had no answer."""
         given = json.loads(self.turn.read(["history"])["history"]) if self.given.get("history") else []
-        return self.earlier.history(self.turn.read) + given
+        return transcript.with_all_results(self.earlier.history(self.turn.read)) + given
 
     def stored_before(self, format: str) -> dict[str, Any]:
         """A checkpoint's fields for as much of that as is stored in this format. Numbers go on in any case."""

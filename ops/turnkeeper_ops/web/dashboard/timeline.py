@@ -23,7 +23,7 @@ _PLAIN = {
     "run.suspended": ("Suspended, as its worker stopped", "warn"),
     "text.void": ("A streamed answer was discarded", "warn"),
     "message.queued": ("Another message of its thread waits", "warn"),
-    "message.left_out": ("An earlier message that had failed was left out", "warn"),
+    "message.left_out": ("Earlier messages that fail it were left out", "warn"),
     "message.unread": ("It ended with messages unread", "warn"),
     "stage.interrupted": ("Stage interrupted", "warn"),
     "job.retrying": ("Starting over in a fresh workspace", "warn"),

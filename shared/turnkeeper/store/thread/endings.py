@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper import kinds, transcript
-from turnkeeper.earlier import RECORD, Earlier
+from turnkeeper.earlier import RECORD, TRIES, Earlier, has_had_a_response, is_leaving_out
 from turnkeeper.model import Status
 from turnkeeper.store.db.tables import OF_A_THREAD, runs
 from turnkeeper.store.run import records
@@ -60,22 +60,37 @@ def _after(earlier: Earlier, run: LockedRun) -> Earlier:
         state = _state(checkpoint or {"state": given.get("state", earlier.state)}, journal, read)
     if not kinds.of(run).has_transcript:
         return replace(earlier, state=state)
-    unread = [{"content": mail.data["text"]} for mail in pending.unread(connection, run.id, run.mail, checkpoint)]
-    has_failed_at_once = run.status == Status.FAILED and not run.turns
-    if "history" in checkpoint and not (checkpoint.get("is_refused") or has_failed_at_once):
+    is_unanswered = run.status != Status.COMPLETED and not has_had_a_response(run.usage, checkpoint)
+    has_left_out = run.status != Status.COMPLETED and is_leaving_out(read([TRIES]))
+    earlier = earlier.without_the_doubtful() if has_left_out and not is_unanswered else earlier
+    if checkpoint.get("is_refused") or "history" not in checkpoint or (has_left_out and is_unanswered):
+        ending = _with_only_its_start(earlier, checkpoint, given, read)
+    elif run.status == Status.COMPLETED:
         ending = at_an_answer(run.name, checkpoint)
-        if run.status != Status.COMPLETED:
-            chain = checkpoint.get("input") or ending.chain or earlier.chain_of(run.name, checkpoint.get("format", ""))
-            ending = replace(ending, added=_unstored(run, checkpoint, journal), chain=chain, is_whole=False)
-        return replace(ending, said=unread, state=state)
-    prompt = [{"content": given["prompt"]}] if "prompt" in given and not checkpoint.get("is_refused") else []
-    said = [each | {"is_doubtful": True} if has_failed_at_once else each for each in (*prompt, *unread)]
+    else:
+        ending = _cut_off(earlier, run, checkpoint, journal)
+    if is_unanswered:
+        ending = ending.doubting_all_since(earlier)
+    if unread := [mail.data["text"] for mail in pending.unread(connection, run.id, run.mail, checkpoint)]:
+        ending = replace(ending, said=ending.said + unread).doubting_all_since(ending)
+    return replace(ending, state=state)
+
+
+def _with_only_its_start(
+    earlier: Earlier, checkpoint: dict[str, Any], given: dict[str, Any], read: transcript.Read
+) -> Earlier:
+    said = [given["prompt"]] if "prompt" in given and not checkpoint.get("is_refused") else []
     history = json.loads(read(["history"])["history"]) if given.get("history") else []
-    # The numbers that it has used stay its own.
     used = {"next_message": checkpoint["next_message"]} if "next_message" in checkpoint else {}
-    return replace(
-        earlier, stored=earlier.stored | used, added=earlier.added + history, said=earlier.said + said, state=state
-    )
+    return replace(earlier, stored=earlier.stored | used, added=earlier.added + history, said=earlier.said + said)
+
+
+def _cut_off(earlier: Earlier, run: LockedRun, checkpoint: dict[str, Any], journal: open_calls.Journal) -> Earlier:
+    ending, writes = at_an_answer(run.name, checkpoint), open_calls.graph_writes(journal)
+    chain = checkpoint.get("input") or ending.chain
+    if not chain and (chain := earlier.chain_of(run.name, checkpoint.get("format", ""))):
+        writes = earlier.writes + writes
+    return replace(ending, added=_unstored(run, checkpoint, journal), chain=chain, is_whole=False, writes=writes)
 
 
 def _state(checkpoint: dict[str, Any], journal: open_calls.Journal, read: transcript.Read) -> Any:
@@ -90,6 +105,8 @@ def _state(checkpoint: dict[str, Any], journal: open_calls.Journal, read: transc
 def _unstored(run: LockedRun, checkpoint: dict[str, Any], journal: open_calls.Journal) -> list[transcript.Message]:
     numbers = transcript.from_ranges(checkpoint["history"])[-_TAIL:]
     tail = checkpoint | {"history": transcript.to_ranges(numbers)}
+    interrupted = tail.pop("interrupted", None)
     messages = transcript.read_all(tail, records.reader(run.connection, run))
-    results = open_calls.closing(messages, journal, open_calls.unapproved_tools(run.connection, run.id))
-    return messages[len(numbers) :] + [{"kind": "request", "parts": results}] * bool(results)
+    results = open_calls.closing(messages, journal, open_calls.asked_since_the_response(run.connection, run.id))
+    closing = {"kind": "request", "parts": results} if results else None
+    return [*messages[len(numbers) :], *filter(None, (closing, interrupted))]

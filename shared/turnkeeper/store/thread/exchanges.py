@@ -46,6 +46,8 @@ class Exchange:
     prompt: Any
     is_pending: bool
     answer: list[str | Call]
+    has_transcript: bool = False
+    """A workflow has none, and a graph may keep no messages."""
 
 
 def row(connection: sa.Connection, run_id: str) -> Any:
@@ -75,10 +77,11 @@ def read(connection: sa.Connection, run: Any) -> Exchange:
     messages = transcript.read_all(checkpoint | {"history": transcript.to_ranges(numbers[start:])}, read_records)
     messages = _after_the_prompt(messages, prompt)
     if status != Status.COMPLETED:
-        journal = open_calls.journal_of(connection, run.id)
+        results = open_calls.finished(messages, open_calls.journal_of(connection, run.id))
         if connection.scalar(sa.select(runs.c.step).where(runs.c.id == run.id)) == run.step:  # Or it is a later turn's.
-            messages.append({"kind": "request", "parts": open_calls.finished(messages, journal)})
-    exchange.answer = _answer(run.id, messages, status)
+            parts = [part for part in results if status.ended or part["content"] != open_calls.FINISHED]
+            messages.append({"kind": "request", "parts": parts})
+    exchange.answer, exchange.has_transcript = _answer(run.id, messages, status), bool(numbers)
     return exchange
 
 

@@ -163,9 +163,6 @@ class ToolCall(GraphCall):
                 return ToolMessage(message, name=self.name, tool_call_id=self.place, status="error")
         return self._returned(result)
 
-    async def store(self, fields: Entry) -> Entry:
-        return await super().store(fields | {"call_id": self.place})
-
     async def work(self) -> Entry:
         try:
             return await super().work()

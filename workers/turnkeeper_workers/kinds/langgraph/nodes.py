@@ -188,6 +188,7 @@ async def _make(task: _ToolTask, tool: BaseTool, call: dict[str, Any], function:
     if slot in now.raised:
         now.forget_error(slot)
     made = ToolCall(now, tool.name, call["id"] or which, slot, function, task.is_unsafe)
+    made.marks = {"call_id": call["id"], "is_raw": True}  # Middleware may change it. The task's writes have it then.
     made.args = {name: value for name, value in call["args"].items() if name in tool.args}  # Not the injected ones.
     try:
         message = await made.message()

@@ -23,6 +23,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
 
+from turnkeeper import deltas
 from turnkeeper.encoding import digest
 from turnkeeper.errors import InvalidInput, UnstorableValue
 from turnkeeper_workers.engine.turn import Changes, Stop
@@ -77,8 +78,10 @@ class Saver(BaseCheckpointSaver[int]):
         self._unsaved: dict[str, Entry] = {}
         self._unfinished: dict[str, Entry] = {}
         self._lock = threading.RLock()
+        self._base = graphs.get(ROOT, {}).get("checkpoint")
+        """The journal has each checkpoint as a delta from this, or a long conversation would be written again."""
         for stored in steps.journal.values("graph"):
-            graphs[stored["key"]] = stored | {"writes": {}}
+            graphs[stored["key"]] = stored | {"checkpoint": deltas.apply(self._base, stored["checkpoint"]), "writes": {}}
         for stored in steps.journal.values("task"):
             if (graph := graphs.get(stored["key"])) and graph["checkpoint"]["id"] == stored["checkpoint"]:
                 graph["writes"][stored["id"]] = stored["writes"]
@@ -112,6 +115,8 @@ class Saver(BaseCheckpointSaver[int]):
         with self._lock:
             entries, self._unsaved = self._unsaved | (self._unfinished if with_interrupts else {}), {}
             for slot, entry in entries.items():
+                if graph := entry.get("graph"):
+                    entry = {"graph": graph | {"checkpoint": deltas.between(self._base, graph["checkpoint"])}}
                 changes.add(self._steps.journal.put(slot, entry))
         return changes
 

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.errors import is_invalid_resume
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from turnkeeper.encoding import checked
@@ -61,6 +62,9 @@ class GraphTurn:
                 self._given_history = self._steps.history_before() + self._steps.earlier.unanswered()
             elif is_all:
                 state.pop("messages", None)
+        if before:
+            own = [write for writes in before["writes"].values() for write in writes]
+            _apply(graph, state, own + self._steps.earlier.writes)
         _forget_untracked(graph, state)
         return {ROOT: before | {"writes": {}, "due": []}} if before else {}
 
@@ -92,6 +96,7 @@ class GraphTurn:
         if isinstance(error, Unreadable):
             return error.block(self._steps.turn.run.id)
         of_own_request = any(cause is each for cause in errors.causes(error) for each in self._listener.errors)
+        self._steps.has_failed_in_a_request = of_own_request
         return provider_errors.outcome_of(error, self._steps.limits.max_retries, of_own_request=of_own_request)
 
     def finish(self, outcome: Outcome) -> None:
@@ -106,7 +111,9 @@ class GraphTurn:
         steps.changes.add(self._saver.take())
         for slot in [*self._attempt.raised] if isinstance(outcome, Fail | Retry) else ():
             steps.changes.add(self._attempt.forget_error(slot))
-        if (self._is_first or "final" in steps.checkpoint) and ROOT in self._saver.graphs and not self._saver.refusal:
+        roots = [each for each in steps.journal.values("graph") if each["key"] == ROOT]
+        has_its_input = any(each["metadata"]["source"] != "input" for each in roots)
+        if (self._is_first or "final" in steps.checkpoint) and has_its_input and not self._saver.refusal:
             # The transcript shows the prompt while its first superstep waits.
             before = steps.checkpoint or {"format": FORMAT, "state": steps.first_state}
             steps.changes.checkpoint = before | self._store_transcript() | {"taken": steps.journal.values("message")}
@@ -175,8 +182,8 @@ class GraphTurn:
         due = [name for name in root["due"] if name in graph.nodes and not name.endswith(".after_agent")]
         return any(name.endswith(".before_model") or models.shown_by([graph.nodes[name].bound]) for name in due)
 
-    def _messages(self) -> list[Any]:
-        state = self._saver.graphs[ROOT]["checkpoint"]["channel_values"]
+    def _messages(self, key: str = ROOT) -> list[Any]:
+        state = self._saver.graphs[key]["checkpoint"]["channel_values"]
         return messages.of_state({"messages": self._saver.load(state.get("messages"))})
 
     def _reply(self) -> str:
@@ -187,7 +194,12 @@ class GraphTurn:
         return checked(self._saver.load(self._answer["output"]), f'The output of "{self._steps.turn.run.name}"')
 
     def _store_transcript(self) -> dict[str, Any]:
-        return self._history.transcript.store(messages.to_transcript(self._messages()), self._steps.changes.records)
+        """A subgraph's messages reach its parent only when it ends. A thread's next run may need them before."""
+        shown = self._messages()
+        for key in [key for key, each in self._saver.graphs.items() if key != ROOT and "due" in each]:
+            known = {each.id or each.model_dump_json() for each in shown}
+            shown += [each for each in self._messages(key) if (each.id or each.model_dump_json()) not in known]
+        return self._history.transcript.store(messages.to_transcript(shown), self._steps.changes.records)
 
     def _store_graphs(self) -> dict[str, Any]:
         """A graph that ran inside a call has ended with that call."""
@@ -195,12 +207,24 @@ class GraphTurn:
         if self._answer:
             stored["answer"] = self._answer
             _forget_untracked(self._graph, stored["graphs"][ROOT]["checkpoint"]["channel_values"])
-        chain = self._history.carried.store(values.pack(stored), self._steps)
+        steps = self._steps
+        chain = self._history.carried.store(values.pack(stored), steps.turn.run.id, steps.number, steps.changes.records)
         return {"final" if self._answer else "input": chain}
 
 
 def _messages_in(state: dict[str, Any]) -> dict[str, Any]:
     return {"messages": values.load(state.get("messages"))}
+
+
+def _apply(graph: Graph, state: dict[str, Any], writes: list[Any]) -> None:
+    """LangGraph would drop what the finished nodes of a superstep that was cut off have written."""
+    fields = graph.builder.channels if isinstance(graph, CompiledStateGraph) else {}
+    for name, update in writes:
+        if name in fields and name != "messages":
+            empty: Any = graph.channels[name]
+            channel = empty.from_checkpoint(values.load(state[name])) if name in state else empty.copy()
+            channel.update([values.load(update)])
+            state[name] = values.dump(channel.get(), "The graph's state")
 
 
 def _forget_untracked(graph: Graph, state: dict[str, Any]) -> None:

@@ -118,6 +118,7 @@ class Tools:
                     self.unfinished[field] = earlier | changed if field == "set" else earlier + changed
                 return {}
             result = {"ending": "returned"} | results.dump(returned[0], f"The result of the {call}")
+            call.marks = {"is_raw": True} if tool.tool_output_guardrails else {}
             return {"result": result} | ({"usage": usage} if usage else {})
 
         unsafe = any(each.name in steps.limits.unsafe_tools for it in inner for each in it.tools)

@@ -266,5 +266,5 @@ class AgentTurn:
 
     def _note_end_of_turn(self, name: str, at: Snapshot, shown: list[Any]) -> None:
         steps = self._steps
-        chain = self._history.carried.store(vars(at), steps)
+        chain = self._history.carried.store(vars(at), steps.turn.run.id, steps.number, steps.changes.records)
         steps.note_end_of_turn(self._fields(shown) | {name: chain})

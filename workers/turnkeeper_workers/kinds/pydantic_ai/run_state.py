@@ -29,6 +29,7 @@ from pydantic_ai import (
     RunUsage,
     UserPromptPart,
 )
+from pydantic_ai.capabilities import AbstractCapability, Hooks
 
 from turnkeeper_workers.kinds.pydantic_ai import capability_state
 from turnkeeper_workers.kinds.pydantic_ai.checkpoints import (
@@ -53,6 +54,8 @@ _AS_THEY_ARE: dict[str, Any] = {
     "default_output_modes": Any,
     "compactions": list[getattr(pydantic_ai, "CompactionRecord", Any)],  # type: ignore[misc]
 }
+_NOT_THE_USERS = ("pydantic_ai.", "turnkeeper_workers.")
+_RESULT_HOOKS = ("after_tool_execute", "wrap_tool_execute", "get_wrapper_toolset")
 _Loads = list[ModelRequestPart]
 
 
@@ -197,6 +200,14 @@ def listener(run: Run) -> Any:
     """The run's capabilities, if one of them makes it stream."""
     root = run.ctx.deps.root_capability
     return root if root.has_wrap_run_event_stream else None
+
+
+def has_result_hooks(run: Run) -> bool:
+    """Whether a capability of the user's may change what a tool has returned."""
+    leaves: list[Any] = []
+    run.ctx.deps.root_capability.apply(leaves.append)
+    users = [type(it) for it in leaves if isinstance(it, Hooks) or not type(it).__module__.startswith(_NOT_THE_USERS)]
+    return any(getattr(it, hook) is not getattr(AbstractCapability, hook) for it in users for hook in _RESULT_HOOKS)
 
 
 def has_output_validators(run: Run) -> bool:

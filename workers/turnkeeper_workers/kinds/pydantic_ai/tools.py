@@ -70,6 +70,7 @@ class Tools:
             if self._was_asked("external", place):
                 raise CallDeferred
         call = _ToolCall(steps, name, place, slot, seconds=seconds, unsafe=unsafe)
+        call.marks = {"is_raw": True} if run_state.has_result_hooks(self.run) else {}
         call.prepare(self.run, ctx, work)
         if (found := self._parts.get(ctx.tool_call_id or "")) and call.unsafe:
             call.args = found[1].args_as_dict()

@@ -165,7 +165,7 @@ class AgentTurn:
             # Not as history: an agent with a history gets no system prompt.
             parts = [*node.request.parts]
             at = next((at for at, part in enumerate(parts) if isinstance(part, UserPromptPart)), len(parts))
-            parts[at:at] = [UserPromptPart(load_content(each["content"])) for each in self._steps.earlier.said]
+            parts[at:at] = [UserPromptPart(load_content(each)) for each in self._steps.earlier.said]
             node.request.parts = parts
         if isinstance(node, ModelRequestNode | CallToolsNode):
             self._steps.note_checkpoint(self._checkpoint(run, node))
