@@ -78,7 +78,7 @@ class Earlier:
         """The records for a run that has to outlast the one that this points at."""
         proven = None if self.proven is None else type(self)(**self.proven)._whole(read)
         chains = [each.chain for each in (self, proven) if each and each.chain]
-        whole = replace(self._whole(read), proven=proven and proven._fields())
+        whole = replace(self._whole(read), proven=proven._fields() if proven else None)
         return read([name for chain in chains for name in transcript.chain_names(chain)]) | {RECORD: whole.dumps()}
 
     def _whole(self, read: transcript.Read) -> Self:

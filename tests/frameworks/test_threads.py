@@ -4,7 +4,6 @@ import base64
 import json
 
 import pytest
-import sqlalchemy as sa
 from pydantic_ai import BinaryContent
 
 from support import frameworks

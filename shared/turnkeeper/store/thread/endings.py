@@ -105,8 +105,8 @@ def _state(checkpoint: dict[str, Any], journal: open_calls.Journal, read: transc
 def _unstored(run: LockedRun, checkpoint: dict[str, Any], journal: open_calls.Journal) -> list[transcript.Message]:
     numbers = transcript.from_ranges(checkpoint["history"])[-_TAIL:]
     tail = checkpoint | {"history": transcript.to_ranges(numbers)}
-    interrupted = tail.pop("interrupted", None)
+    interrupted: Any = tail.pop("interrupted", None)
     messages = transcript.read_all(tail, records.reader(run.connection, run))
     results = open_calls.closing(messages, journal, open_calls.asked_since_the_response(run.connection, run.id))
-    closing = {"kind": "request", "parts": results} if results else None
-    return [*messages[len(numbers) :], *filter(None, (closing, interrupted))]
+    closing: list[transcript.Message] = [{"kind": "request", "parts": results}] if results else []
+    return messages[len(numbers) :] + closing + [interrupted] * bool(interrupted)

@@ -81,7 +81,10 @@ class Saver(BaseCheckpointSaver[int]):
         self._base = graphs.get(ROOT, {}).get("checkpoint")
         """The journal has each checkpoint as a delta from this, or a long conversation would be written again."""
         for stored in steps.journal.values("graph"):
-            graphs[stored["key"]] = stored | {"checkpoint": deltas.apply(self._base, stored["checkpoint"]), "writes": {}}
+            graphs[stored["key"]] = stored | {
+                "checkpoint": deltas.apply(self._base, stored["checkpoint"]),
+                "writes": {},
+            }
         for stored in steps.journal.values("task"):
             if (graph := graphs.get(stored["key"])) and graph["checkpoint"]["id"] == stored["checkpoint"]:
                 graph["writes"][stored["id"]] = stored["writes"]

@@ -72,7 +72,9 @@ class WorkflowTurn:
     def finish(self, outcome: Outcome) -> None:
         steps, fields = self._steps, dict[str, Any](format=WorkflowAdapter.format)
         if isinstance(outcome, NextTurn):
-            fields["input"] = self._carried.store(self._next_input, steps.turn.run.id, steps.number, steps.changes.records)
+            fields["input"] = self._carried.store(
+                self._next_input, steps.turn.run.id, steps.number, steps.changes.records
+            )
         elif not isinstance(outcome, Complete):
             return
         elif unread := steps.mailbox.unread:
