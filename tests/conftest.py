@@ -12,6 +12,7 @@ from pytest_celery import CeleryTestBroker
 
 from support import statements
 from support.fleet import LEASE, Fleet
+from support.forges import Gitea, MockGitHub
 from support.probe import Probe
 from support.repos import Repo
 from support.scripted import agent
@@ -45,7 +46,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def probe(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("TURNKEEPER_")]:
+    for name in [name for name in os.environ if name.startswith(("TURNKEEPER_", "GH_TOKEN", "GITHUB_TOKEN"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PROBE", str(tmp_path))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)  # So git has no identity.
@@ -165,6 +166,29 @@ def either(request):
 def repo(tmp_path):
     yield Repo(tmp_path)
     kill_commands(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory):
+    if not shutil.which("gitea"):
+        pytest.skip("Gitea is not installed. ops/forge.sh fetches it with conda.")
+    with contextlib.closing(Gitea(tmp_path_factory.mktemp("gitea"))) as server:
+        yield server
+
+
+@pytest.fixture
+def hosted(gitea, repo, monkeypatch):
+    for name, value in gitea.environment.items():
+        monkeypatch.setenv(name, value)
+    return gitea.host(repo)
+
+
+@pytest.fixture
+def github(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", MockGitHub.token)
+    with MockGitHub(repo, tmp_path) as mock:
+        yield mock
+        mock.shutdown()
 
 
 @pytest.fixture

@@ -130,6 +130,14 @@ class AsyncClient:
     async def merge(self, run_id: str, *, by: str | None = None) -> AsyncRun:
         return await self._run(self._sync.merge, run_id, by=by)
 
+    async def rework(self, run_id: str, note: str, *, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.rework, run_id, note, by=by)
+
+    async def skip(
+        self, run_id: str, job: str | None = None, *, reason: str | None = None, by: str | None = None
+    ) -> AsyncRun:
+        return await self._run(self._sync.skip, run_id, job, reason=reason, by=by)
+
     async def cancel(self, run_id: str) -> builtins.list[str]:
         return await asyncio.to_thread(self._sync.cancel, run_id)
 
@@ -139,8 +147,8 @@ class AsyncClient:
     async def resume(self, run_id: str, *, budget: Budget | None = None) -> AsyncRun:
         return await self._run(self._sync.resume, run_id, budget=budget)
 
-    async def retry(self, run_id: str) -> AsyncRun:
-        return await self._run(self._sync.retry, run_id)
+    async def retry(self, run_id: str, *, keep_work: bool = False) -> AsyncRun:
+        return await self._run(self._sync.retry, run_id, keep_work=keep_work)
 
     async def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
         return await asyncio.to_thread(self._sync.cancel_all, **wanted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import logging
 import os
 import threading
 import time
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from turnkeeper import following, starts, times, waiting
+from turnkeeper import following, kinds, starts, times, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
@@ -104,7 +105,10 @@ class Client:
         self, plan: PlanSource, input: str = "", *, parent_id: str | None = None, **options: Unpack[PlanOptions]
     ) -> Run:
         """Store a run of a plan, which is a file's path or a dict. With `parent_id`, attach it to that run."""
-        return self._start_plan(reading.read(plan, attached=parent_id is not None), input, parent_id, options)
+        run = self._start_plan(file := reading.read(plan, attached=parent_id is not None), input, parent_id, options)
+        for warning in file.warnings(input):
+            logging.getLogger("turnkeeper").warning(warning)
+        return run
 
     def start_driver(
         self,
@@ -193,6 +197,22 @@ class Client:
                 job_id = jobs.merge_by_hand(run, _who(by))
             return self._handle(runs.get(connection, job_id))
 
+    def rework(self, run_id: str, note: str, *, by: str | None = None) -> Run:
+        """Send a job's work back to its last agent with a note, however far it has got. Returns the job."""
+        if not (text := _text(note, "The note") or "").strip():
+            raise InvalidInput("The note is empty. Say what the agent is to change.")
+        with self._database.transaction() as connection:
+            with locked(connection, parse_id(run_id)) as run:
+                job_id = jobs.rework(run, text, _who(by))
+            return self._handle(runs.get(connection, job_id))
+
+    def skip(self, run_id: str, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> Run:
+        """Have a plan go on without a job. Give the job's id, or the plan's and the job's name. Returns the plan."""
+        with self._database.transaction() as connection:
+            with locked(connection, parse_id(run_id)) as run:
+                plan_id = jobs.skip(run, _text(job, "The job"), _text(reason, "The reason"), _who(by))
+            return self._handle(runs.get(connection, plan_id))
+
     def cancel(self, run_id: str) -> builtins.list[str]:
         """End the run and its descendants, and return their ids. A turn in flight is stopped first."""
         with self._database.transaction() as connection, locked(connection, parse_id(run_id)) as run:
@@ -214,9 +234,12 @@ class Client:
 
         return self._control(run_id, resume)
 
-    def retry(self, run_id: str) -> Run:
-        """Go on from the turn at which the run failed or was cancelled. Its finished calls are not repeated."""
-        return self._control(run_id, controls.retry)
+    def retry(self, run_id: str, *, keep_work: bool = False) -> Run:
+        """Go on from the turn at which the run failed or was cancelled. Its finished calls are not repeated.
+
+        A failed job starts over in a fresh workspace, unless `keep_work`.
+        """
+        return self._control(run_id, lambda run: controls.retry(run, keep_work))
 
     def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Cancel every live run that `list` would find. Returns the ids of all that this ended."""
@@ -267,7 +290,12 @@ class Client:
         content, key = starts.prompt_data(text, "The message") or None, starts.check_label("key", key)
         if not (content or end):
             raise InvalidInput("The message is empty. Give a text, or `end` to end a chat.")
-        return self._control(run_id, lambda run: controls.send(run, content, end, _who(by), request, key))
+
+        def send(run: LockedRun) -> None:
+            addressee = jobs.addressee(run) if kinds.of(run).has_jobs and request is None else run
+            controls.send(addressee, content, end, _who(by), request, key)
+
+        return self._control(run_id, send)
 
     def follow_up(self, run_id: str, prompt: starts.Prompt, *, model: str | None = None, key: str | None = None) -> Run:
         """Continue an ended run's conversation, as a new run."""
@@ -310,13 +338,12 @@ class Client:
         return pruning.erase_tenant(self._database, starts.check_label("tenant", tenant or "") or "")
 
     def _start_plan(self, file: reading.PlanFile, text: str, parent_id: str | None, options: PlanOptions) -> Run:
-        orders.check_input(text)
+        order = file.order(text)
         with self._database.transaction() as connection:
             if parent_id is None:
-                order = orders.PlanOrder(plan=file.plan, folder=str(file.folder), input=text)
                 return self._handle(creation.create(connection, orders.plan_run(order, **options)))
             with locked(connection, parse_id(parent_id)) as run:
-                return self._handle(jobs.attach(run, file, text, **options))
+                return self._handle(jobs.attach(run, file, order, **options))
 
     def _has_key(self, key: str, tenant: str | None) -> bool:
         with self._database.connect() as connection:

@@ -48,6 +48,12 @@ class Run(RunInfo):
     def merge(self, *, by: str | None = None) -> Run:
         return self._client.merge(self.id, by=by)
 
+    def rework(self, note: str, *, by: str | None = None) -> Run:
+        return self._client.rework(self.id, note, by=by)
+
+    def skip(self, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> Run:
+        return self._client.skip(self.id, job, reason=reason, by=by)
+
     def cancel(self) -> list[str]:
         ended = self._client.cancel(self.id)
         self.refresh()
@@ -59,8 +65,8 @@ class Run(RunInfo):
     def resume(self, *, budget: Budget | None = None) -> Self:
         return self._become(self._client.resume(self.id, budget=budget))
 
-    def retry(self) -> Self:
-        return self._become(self._client.retry(self.id))
+    def retry(self, *, keep_work: bool = False) -> Self:
+        return self._become(self._client.retry(self.id, keep_work=keep_work))
 
     def approve(
         self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -120,6 +126,12 @@ class AsyncRun(RunInfo):
     async def merge(self, *, by: str | None = None) -> AsyncRun:
         return await self._client.merge(self.id, by=by)
 
+    async def rework(self, note: str, *, by: str | None = None) -> AsyncRun:
+        return await self._client.rework(self.id, note, by=by)
+
+    async def skip(self, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> AsyncRun:
+        return await self._client.skip(self.id, job, reason=reason, by=by)
+
     async def cancel(self) -> list[str]:
         ended = await self._client.cancel(self.id)
         await self.refresh()
@@ -131,8 +143,8 @@ class AsyncRun(RunInfo):
     async def resume(self, *, budget: Budget | None = None) -> Self:
         return self._become(await self._client.resume(self.id, budget=budget))
 
-    async def retry(self) -> Self:
-        return self._become(await self._client.retry(self.id))
+    async def retry(self, *, keep_work: bool = False) -> Self:
+        return self._become(await self._client.retry(self.id, keep_work=keep_work))
 
     async def approve(
         self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None

@@ -23,6 +23,7 @@ FURTHER_FIELDS = {
     "child": ("child_id", "tool"),
     "sleep": ("tool",),
     "capacity": ("why",),
+    "until": ("stage",),
 }
 """What is public of each kind of request, beyond the fields that all have. The rest is for the engine."""
 
@@ -71,6 +72,12 @@ class Usage(BaseModel):
         usage.usd = None if is_unpriced and not usage.usd else round(usage.usd or 0, 9)
         usage.seconds = round(usage.seconds, 3)
         return usage
+
+
+def cost_of(usage: Usage) -> str:
+    if usage.usd is None:
+        return "unknown"
+    return f"{'at least ' * bool(usage.unpriced_requests or usage.unmeasured_attempts)}${usage.usd:.4f}"
 
 
 class RunError(BaseModel):

@@ -29,6 +29,12 @@ class Spool:
         """The only part that a sandbox may write to."""
         self.verdict = self.requests / "verdict"
         self.replies = folder / "replies"
+        self.questions = folder / "questions"
+        """A file for each that waits for a person. Meanwhile the command's time-outs stand still."""
+
+    @property
+    def open_questions(self) -> list[Path]:
+        return [*self.questions.iterdir()] if self.questions.exists() else []
 
     @property
     def process(self) -> Any:

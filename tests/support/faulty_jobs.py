@@ -4,9 +4,11 @@ import os
 
 from support.faults import die_at
 from support.scripted import agent
+from turnkeeper_workers.coding import forge
 from turnkeeper_workers.coding.command import collecting
 from turnkeeper_workers.coding.command import kind as commands
 from turnkeeper_workers.coding.git import checkout, landing
+from turnkeeper_workers.coding.git.mirror import Mirror
 from turnkeeper_workers.coding.git.workspace import Workspace
 from turnkeeper_workers.coding.job import repairing
 from turnkeeper_workers.coding.relay.relay import Relay
@@ -28,6 +30,8 @@ BOUNDARIES = {
     "combined": (Workspace, "move_to"),
     "record": (landing, "check"),
     "push": (landing, "land"),
+    "branch": (Mirror, "push", lambda mirror, commit, target, **_: target.is_branch),
+    "pull_request": (forge.Api, "create"),
     "remove": (Workspace, "remove"),
 }
 

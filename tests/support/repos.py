@@ -49,6 +49,11 @@ class Repo:
     def read(self, name, revision="trunk"):
         return self.git("show", f"{revision}:{name}")
 
+    def hook(self, name, script, folder=".git/hooks"):
+        (path := self.folder / folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+
     def moves(self):
         """How often the branch has been pushed to."""
         return self.git("reflog", "trunk").count(": push")
@@ -64,6 +69,12 @@ def repair(script, **fields):
 
 
 MERGE = {"name": "land", "merge": True}
+PULL_REQUEST = {"pull_request": True}
+
+
+def scripted(script, **fields):
+    """The plan's agents, for a test in which the prompt is no script. It is in $prompt."""
+    return {"scripted": {"command": ["sh", "-c", f"prompt=$(cat)\n{script}"], **fields}}
 
 
 def plan(repo, *stages, jobs=None, settings=None, job=None, **fields):

@@ -8,6 +8,7 @@ import psutil
 from support.repos import notes, processes_of, workspaces_of
 from support.waiting import until
 from turnkeeper import Client
+from turnkeeper.plans import reading
 from turnkeeper.store.coding import jobs
 from turnkeeper_workers.coding.relay.relay import Relay
 from turnkeeper_workers.testing.stepper import Stepper
@@ -28,7 +29,7 @@ class Yard:
         self.relay = Relay(self.stepper.catalog.host, self.stepper.database)
 
     def start(self, plan, text="", **options):
-        self.allow(*(repo["url"] for repo in plan["repos"].values()))
+        self.allow(*(repo.url for repo in reading.read(plan).plan.repos.values()))
         return self.client.start_plan(plan, text, **options)
 
     def run(self, plan, text="", **options):

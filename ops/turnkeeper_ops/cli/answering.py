@@ -58,6 +58,6 @@ def send(
     by: options.By = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Steer a run at its next turn, or answer one that waits for a message."""
+    """Steer a run at its next turn, or a job's agent at its next attempt. Or answer a question."""
     message = options.with_files(options.read_input(text), files)
     output.write_status(Client().send(run_id, message, end=end, request=request, by=by, key=key), as_json)

@@ -8,6 +8,8 @@ from turnkeeper_ops.cli import (
     controls,
     conversations,
     flower,
+    inbox,
+    job_controls,
     maintenance,
     options,
     planning,
@@ -25,6 +27,7 @@ for command in (
     working.worker,
     starting.start,
     reading.ls,
+    inbox.inbox,
     reading.show,
     reading.wait,
     reading.events,
@@ -45,6 +48,9 @@ for command in (
     planning.logs,
     planning.report,
     planning.merge,
+    job_controls.rework,
+    job_controls.skip,
+    job_controls.shell,
     planning.drive,
     reviewing.review,
     serving.serve,
@@ -56,4 +62,5 @@ for command in (
     maintenance.erase,
 ):
     app.command()(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(planning.verdict)
+for inner in (planning.verdict, planning.ask):
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(inner)

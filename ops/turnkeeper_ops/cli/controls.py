@@ -6,22 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
-from turnkeeper import Client
+from turnkeeper import Client, kinds
 from turnkeeper.errors import InvalidInput
-from turnkeeper_ops.cli import options, output, temporary_worker
+from turnkeeper_ops.cli import options, output, stored_plan, temporary_worker
 
-_CLEAN_UP_SECONDS = 60
-
-_OneRun = Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")]
 _Every = Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")]
 
 
 def cancel(
     context: typer.Context,
-    run_id: _OneRun = None,
+    run_id: options.AnyRunId = None,
     every: _Every = False,
     status: options.OfStatus = None,
     name: options.OfName = None,
+    kind: options.OfKind = None,
     tenant: options.OfTenant = None,
     thread: options.OfThread = None,
     labels: options.Labels = None,
@@ -35,40 +33,45 @@ def cancel(
     if run_id is None:
         ended = client.cancel_all(**wanted)
         for each in ended if temporary_worker.is_on_this_host(client, ended) else ():
-            temporary_worker.see_through(client, client.get(each), ended, _CLEAN_UP_SECONDS)
+            temporary_worker.see_through(client, client.get(each), ended, temporary_worker.CLEAN_UP_SECONDS)
         _list(ended, "Cancelled", as_json)
         return
     ended, run = client.cancel(run_id), client.get(run_id)
     if temporary_worker.is_on_this_host(client, ended):
-        temporary_worker.see_through(client, run, ended, _CLEAN_UP_SECONDS)
+        temporary_worker.see_through(client, run, ended, temporary_worker.CLEAN_UP_SECONDS)
     if as_json:
         output.write_json(run.model_dump() | {"cancelled": ended})
     else:
-        output.write(
-            "\n".join([output.status_line(run), *(f"Also cancelled: {each}" for each in ended if each != run.id)])
-        )
+        others = [f"Also cancelled: {each}" for each in ended if each != run.id]
+        repos = run.report()["repos"].items() if kinds.of(run).has_jobs else ()
+        landed = [f"Landed already: {name} ({it['into']} at {it['landed'][:12]})" for name, it in repos if it["landed"]]
+        output.write("\n".join([output.status_line(run), *others, *landed]))
 
 
 def retry(
     context: typer.Context,
-    run_id: _OneRun = None,
+    run_id: options.AnyRunId = None,
     every: _Every = False,
     status: options.OfStatus = None,
     name: options.OfName = None,
+    kind: options.OfKind = None,
     tenant: options.OfTenant = None,
     thread: options.OfThread = None,
     labels: options.Labels = None,
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    keep_work: Annotated[bool, typer.Option("--keep-work", help="A failed job goes on from its work so far.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Go on from the turn at which a run failed or was cancelled."""
     client, wanted = Client(), _bulk_filter(context)
+    if run_id is None and keep_work:
+        raise InvalidInput("--keep-work goes with one job or plan, and not with --all.")
     if run_id is None:
         _list(client.retry_all(**wanted), "Retried", as_json)
     else:
-        output.write_status(client.retry(run_id), as_json)
+        stored_plan.write_going_on(client.retry(run_id, keep_work=keep_work), as_json)
 
 
 def pause(run_id: options.RunId, as_json: options.AsJson = False) -> None:
@@ -78,7 +81,7 @@ def pause(run_id: options.RunId, as_json: options.AsJson = False) -> None:
 
 def resume(run_id: options.RunId, budget: options.Budget = None, as_json: options.AsJson = False) -> None:
     """Let a paused or blocked run go on, with a new budget if one is given."""
-    output.write_status(Client().resume(run_id, budget=options.parse_budget(budget)), as_json)
+    stored_plan.write_going_on(Client().resume(run_id, budget=options.parse_budget(budget)), as_json)
 
 
 def limit(

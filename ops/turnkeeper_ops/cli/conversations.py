@@ -35,7 +35,7 @@ def threads(
 
 
 def messages(
-    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
+    run_id: options.AnyRunId = None,
     thread: Annotated[str | None, typer.Option(metavar="NAME", help="A thread, in the place of a run.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Whose thread it is.")] = None,
     as_json: options.AsJson = False,

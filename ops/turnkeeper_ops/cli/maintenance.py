@@ -38,7 +38,7 @@ def prune(
 
 
 def erase(
-    run_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A run that has ended.")] = None,
+    run_id: options.AnyRunId = None,
     tenant: Annotated[str | None, typer.Option(help="All of this tenant's runs and tokens.")] = None,
     thread: Annotated[str | None, typer.Option(help="Only this thread, with its follow-ups and forks.")] = None,
     as_json: options.AsJson = False,

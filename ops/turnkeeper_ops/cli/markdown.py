@@ -1,34 +1,45 @@
-"""A report as Markdown. What users, models and commands have written stays text in it."""
+"""A report as Markdown."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from turnkeeper.model import Usage
+from turnkeeper.model import Usage, cost_of
+from turnkeeper.plans import progress
+from turnkeeper.plans.markdown import block, table, text
 from turnkeeper_ops.cli import output
 
 
 def of_a_report(report: dict[str, Any]) -> str:
     usage = Usage.model_validate(report["usage"])
-    lines = [f"# {_text(report['name'])}: {report['status']}", "", f"Run `{report['id']}`. {output.usage_line(usage)}."]
+    lines = [f"# {text(report['name'])}: {report['status']}", "", f"Run `{report['id']}`. {output.usage_line(usage)}."]
     if cause := (report["error"] or {}).get("message") or report["reason"]:
-        lines += _block(cause)
+        lines += block(cause)
     if report["repos"]:
         columns = ("url", "into", "base", "tree", "landed")
         rows = ([name, *map(repo.get, columns)] for name, repo in report["repos"].items())
-        lines += ["", "## Repositories", *_table(["name", *columns], rows)]
+        lines += ["", "## Repositories", *table(["name", *columns], rows)]
+    rows = ([job["name"], job["status"], _cost(job), _landed(job)] for job in report["jobs"])
+    lines += ["", "## Jobs", *table(["name", "status", "cost", "landed"], rows)]
     for job in (*report["jobs"], *report["acceptance"]):
         lines += _job(job)
     if report["approvals"]:
         rows = ([each["check"], each["by"], " ".join(each["commits"].values())] for each in report["approvals"])
-        lines += ["", "## Approvals", *_table(["check", "by", "commits"], rows)]
+        lines += ["", "## Approvals", *table(["check", "by", "commits"], rows)]
     return "\n".join(lines)
 
 
+def _cost(job: dict[str, Any]) -> str | None:
+    return cost_of(Usage.model_validate(job["usage"])) if job["usage"] else None
+
+
+def _landed(job: dict[str, Any]) -> str:
+    return f"as {job['landed'][:12]}" if job["landed"] else progress.outcome(job["output"] or job) or "no"
+
+
 def _job(job: dict[str, Any]) -> Iterator[str]:
-    yield from ("", f"## {_text(job['name'])}: {job['status']}")
+    yield from ("", f"## {text(job['name'])}: {job['status']}")
     if not (evidence := job["evidence"]):
         return
     rows = [
@@ -42,15 +53,15 @@ def _job(job: dict[str, Any]) -> Iterator[str]:
         ]
         for each in evidence
     ]
-    yield from _table(["try", "stage", "what", "verdict", "commit", "notes"], rows)
+    yield from table(["try", "stage", "what", "verdict", "commit", "notes"], rows)
     for each in evidence:
         if each["findings"]:
             columns = ("severity", "file", "lines", "evidence", "sha256")
-            yield from ("", f"Findings of {_text(each['stage'])}:")
-            yield from _table(columns, ([*map(finding.get, columns)] for finding in each["findings"]))
+            yield from ("", f"Findings of {text(each['stage'])}:")
+            yield from table(columns, ([*map(finding.get, columns)] for finding in each["findings"]))
         elif each["diagnostics"] and not each["passed"]:
-            yield from ("", f"Output of {_text(each['stage'])} (SHA-256 {each['diagnostics']['sha256']}):")
-            yield from _block(output.plain(each["diagnostics"]["text"]))
+            yield from ("", f"Output of {text(each['stage'])} (SHA-256 {each['diagnostics']['sha256']}):")
+            yield from block(output.plain(each["diagnostics"]["text"]))
 
 
 def _notes(evidence: dict[str, Any]) -> str:
@@ -59,18 +70,3 @@ def _notes(evidence: dict[str, Any]) -> str:
     notes += [f"artifact {each['path']}: {each['sha256']}" for each in [evidence["artifact"]] if each]
     notes += [f"output: {each['sha256']}" for each in [evidence["diagnostics"]] if each and evidence["passed"]]
     return "; ".join(filter(None, notes))
-
-
-def _table(heads: Iterable[str], rows: Iterable[list[Any]]) -> list[str]:
-    names = list(heads)
-    cells = (" | ".join("" if cell is None else _text(cell) for cell in row) for row in rows)
-    return ["", f"| {' | '.join(names)} |", "|---" * len(names) + "|", *(f"| {row} |" for row in cells)]
-
-
-def _block(text: str) -> list[str]:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return ["", fence, text.rstrip(), fence]
-
-
-def _text(value: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(str(value).split()))

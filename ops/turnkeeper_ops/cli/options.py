@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import mimetypes
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,13 +13,25 @@ from typing import Annotated, Any
 
 import typer
 
-from turnkeeper import attachments
+from turnkeeper import attachments, kinds, spool
 from turnkeeper.encoding import MAX_BYTES
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import StartOptions
 
-RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
+ID_HELP = "A run's id or the start of it, a job's name, or PLAN/JOB."
+
+
+def _as_an_id(text: str | None) -> str | None:
+    if not text or os.environ.get(spool.VARIABLE):  # Inside a command there is no database to ask.
+        return text
+    from turnkeeper_ops.cli import naming
+
+    return naming.run_id(text)
+
+
+RunId = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP, callback=_as_an_id)]
+AnyRunId = Annotated[str | None, typer.Argument(metavar="[ID]", help=ID_HELP, callback=_as_an_id)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Input = Annotated[
     str | None, typer.Argument(metavar="[INPUT]", help="The prompt, or - to read it from standard input.")
@@ -50,13 +63,16 @@ RequestId = Annotated[str | None, typer.Option(metavar="R", help="Which request,
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. [default: $USER]")]
 OfStatus = Annotated[Status | None, typer.Option(help="Only runs with this status.")]
 OfName = Annotated[str | None, typer.Option(help="Only runs of this agent.")]
+OfKind = Annotated[str | None, typer.Option(help=f"Only runs of this kind: {', '.join(kinds.BY_NAME)}.")]
 OfTenant = Annotated[str | None, typer.Option(help="Only this tenant's runs.")]
 OfThread = Annotated[str | None, typer.Option(metavar="NAME", help="Only this thread's runs. Give its --tenant too.")]
-OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.")]
+OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.", callback=_as_an_id)]
 OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")]
-Parent = Annotated[str | None, typer.Option(metavar="ID", help="Attach the plan to this run, as a child.")]
+Parent = Annotated[
+    str | None, typer.Option(metavar="ID", help="Attach the plan to this run, as a child.", callback=_as_an_id)
+]
 Resume = Annotated[str | None, typer.Option(metavar="ID", help="Continue this run instead of starting one.")]
 With = Annotated[list[str] | None, typer.Option("--with", metavar="SOURCE", help="Registered agents that a plan uses.")]
 Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting after this long.")]
@@ -106,7 +122,7 @@ def start_options(given: Mapping[str, Any]) -> Any:
 
 def run_filter(given: Mapping[str, Any]) -> Any:
     """The filters among a command's parameters."""
-    wanted = {name: given[name] for name in ("status", "name", "tenant", "thread", "error", "since")}
+    wanted = {name: given.get(name) for name in ("status", "name", "kind", "tenant", "thread", "error", "since")}
     wanted |= {"parent_id": given["parent"], "labels": pairs("--label", given["labels"])}
     return {name: value for name, value in wanted.items() if value}
 

@@ -12,7 +12,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from turnkeeper import kinds
-from turnkeeper.model import Event, Request, RunInfo, Status, Usage
+from turnkeeper.model import Event, Request, RunInfo, Status, Usage, cost_of
+from turnkeeper.plans import progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -61,10 +62,14 @@ def write_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
     if as_json:
         write_json(runs)
     elif runs:
-        rows = [[run.id, run.name, run.status, str(run.turns), f"{run.created_at.astimezone():%F %T}"] for run in runs]
-        write_table([["ID", "NAME", "STATUS", "TURNS", "STARTED"], *rows])
+        write_table([["ID", "NAME", "STATUS", "TURNS", "STARTED", "COST", "LANDED"], *map(_row, runs)])
     else:
         say("No runs.")
+
+
+def _row(run: RunInfo) -> list[str]:
+    started = f"{run.created_at.astimezone():%F %T}"
+    return [run.id, run.name, run.status, str(run.turns), started, cost_of(run.usage), progress.landed(run)]
 
 
 def write_event(event: Event, as_json: bool) -> None:
@@ -87,6 +92,8 @@ def write_ending(run: RunInfo, as_json: bool) -> int:
     elif run.status == Status.COMPLETED:
         write(_outcome(run))
     else:
+        if kinds.of(run).has_jobs and run.output:
+            say(_outcome(run))
         say(status_line(run))
     return exit_code(run)
 
@@ -102,15 +109,15 @@ def _outcome(run: RunInfo) -> str:
         return as_text(run.output)
     lines = [_what_became_of(name, job["id"], job) for name, job in run.output["jobs"].items()]
     landed = {name: repo for name, repo in run.output["repos"].items() if repo["merged"]}
-    return "\n".join(lines + [f"{name}: {repo['into']} is at {repo['merged'][:12]}" for name, repo in landed.items()])
+    lines += [f"{name}: {repo['into']} is at {repo['merged'][:12]}" for name, repo in landed.items()]
+    return "\n".join(lines) or ("There was no ticket." if run.status == Status.COMPLETED else "No job has completed.")
 
 
 def _what_became_of(name: str, run_id: str, job: dict[str, Any]) -> str:
+    unread = f". No agent has read the last message: turnkeeper rework {run_id} NOTE" * bool(job.get("unread"))
     if job["workspace"]:
-        return f"{name}: its commits are in {job['workspace']}. To land them: turnkeeper merge {run_id}"
-    if job["merged"] and job["into"].startswith("refs/"):
-        return f"{name}: merged into the integration branch as {job['merged'][:12]}"
-    return f"{name}: merged as {job['merged'][:12]}" if job["merged"] else f"{name}: completed, with nothing to merge"
+        return f"{name}: its commits are in {job['workspace']}. To land them: turnkeeper merge {run_id}{unread}"
+    return f"{name}: {progress.outcome(job) or 'completed, with nothing to merge'}{unread}"
 
 
 def as_text(value: Any) -> str:
@@ -121,9 +128,7 @@ def usage_line(usage: Usage) -> str:
     tokens = _tokens(usage.input_tokens, usage.output_tokens)
     if usage.input_tokens and (usage.unmeasured_requests or usage.unmeasured_attempts):
         tokens = f"at least {tokens}"
-    cost = "cost unknown" if usage.usd is None else f"${usage.usd:.4f}"
-    if usage.usd is not None and (usage.unpriced_requests or usage.unmeasured_attempts):
-        cost = f"at least {cost}"
+    cost = "cost unknown" if usage.usd is None else cost_of(usage)
     attempts = f"{usage.attempts} attempts, " * bool(usage.attempts)
     return f"{attempts}{tokens}, {usage.tool_calls} tool calls, {cost}, {usage.seconds:.1f} s of work"
 

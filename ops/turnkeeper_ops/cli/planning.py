@@ -26,11 +26,12 @@ def check(
         raise InvalidInput("Give a plan's file, or --schema.")
     read = reading.read(file)
     preflight.refuse_unfit_repos(read, must_be_here=True)
-    notes = list(preflight.notes(read.plan))
+    notes, items = list(preflight.notes(read.plan)), read.items(None)
+    warnings = preflight.warn(read, None)
     if as_json:
-        output.write_json({"ok": True, "plan": schema.stored(read.plan), "notes": notes})
+        output.write_json({"ok": True, "plan": schema.stored(read.plan), "notes": notes, "warnings": warnings})
     else:
-        output.write("\n".join([*plan_graph.outline(read.plan), *(f"Note: {note}" for note in notes)]))
+        output.write("\n".join([*plan_graph.outline(read.plan, items), *(f"Note: {note}" for note in notes)]))
 
 
 def logs(
@@ -79,3 +80,8 @@ def drive(
 def verdict() -> None:
     """From inside a stage's process: say whether the stage has passed."""
     raise InvalidInput("`verdict` is for the process of a stage, and this is not inside one.")
+
+
+def ask() -> None:
+    """From inside a stage's process: ask a person a question, and print the answer."""
+    raise InvalidInput("`ask` is for the process of a stage, and this is not inside one.")

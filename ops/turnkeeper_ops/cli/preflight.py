@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from turnkeeper.errors import InvalidInput
@@ -12,6 +13,7 @@ from turnkeeper.plans import addresses, rules
 from turnkeeper.plans.reading import PlanFile
 from turnkeeper.plans.rules import Fault
 from turnkeeper.plans.schema import Plan, Repo
+from turnkeeper_ops.cli import output
 from turnkeeper_workers.coding.git import checkouts
 from turnkeeper_workers.coding.git.program import Git, GitError
 
@@ -20,6 +22,19 @@ def refuse_unfit_repos(file: PlanFile, *, must_be_here: bool) -> None:
     """For `start`, a path may exist on the workers' machines alone."""
     found = ((name, _flaw(repo, must_be_here)) for name, repo in file.plan.repos.items())
     file.refuse(Fault(("repos", name), f"{flaw}.") for name, flaw in found if flaw)
+
+
+def warn(file: PlanFile, input: str | None) -> list[str]:
+    """Say what is probably a mistake."""
+    dirty = []
+    for name, repo in file.plan.repos.items():
+        with suppress(GitError):  # For `start`, a path may exist on the workers' machines alone.
+            ref = repo.into and f"refs/heads/{repo.into}"
+            if file.plan.merges_into(name) and (cause := checkouts.dirty(repo.url, ref, os.environ)):
+                dirty.append(Fault(("repos", name), cause))
+    for warning in (warnings := file.warnings(input, *dirty)):
+        output.say(f"warning: {warning}")
+    return warnings
 
 
 def refuse_an_unknown_commit(plan: Plan, revision: str) -> None:
@@ -59,8 +74,6 @@ def _flaw(repo: Repo, must_be_here: bool) -> str | None:
             return f'{folder} has no branch "{repo.into}"' if ref else f"{folder} has no commit yet. Make one"
         if not (ref or Git(folder).says("symbolic-ref", "HEAD")):
             return f"{folder} is on no branch. Name one with `into`"
-        if Git(folder).says("config", "--get-regexp", r"^remote\..*\.promisor$"):
-            return f"{folder} is a partial clone, which git cannot fetch from. Give its remote's URL"
     except GitError as error:
         return str(error)
     return None

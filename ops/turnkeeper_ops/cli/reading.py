@@ -16,6 +16,7 @@ def ls(
     context: typer.Context,
     status: options.OfStatus = None,
     name: options.OfName = None,
+    kind: options.OfKind = None,
     tenant: options.OfTenant = None,
     thread: options.OfThread = None,
     labels: options.Labels = None,

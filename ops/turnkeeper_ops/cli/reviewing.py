@@ -56,7 +56,7 @@ def _write_plan(plan: schema.Plan, as_json: bool) -> None:
     if as_json:
         output.write_json({"plan": schema.stored(plan), "findings_schema": answer})
     else:
-        output.write("\n".join([*plan_graph.outline(plan), "A reviewer answers:", output.as_text(answer)]))
+        output.write("\n".join([*plan_graph.outline(plan, {}), "A reviewer answers:", output.as_text(answer)]))
 
 
 def _write_reviews(report: dict[str, Any], as_json: bool) -> None:

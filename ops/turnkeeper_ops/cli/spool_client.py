@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnkeeper import spool
+from turnkeeper import spool, times
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Event, RunInfo, Status
 from turnkeeper.spool import Spool
@@ -21,7 +21,9 @@ from turnkeeper_ops.cli import options, output
 
 _POLL_SECONDS = 0.25
 
-app = options.new_app("Inside a command, turnkeeper reports a verdict and looks after the command's own children.")
+app = options.new_app(
+    "Inside a command, turnkeeper reports a verdict, asks a person, and looks after the command's own children."
+)
 
 
 class Verdict(StrEnum):
@@ -45,6 +47,25 @@ def verdict(
 
 
 @app.command()
+def ask(
+    words: Annotated[list[str], typer.Argument(metavar="QUESTION", help="Or - to read it from standard input.")],
+    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Give up after this long.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ask a person, wait, and print the answer. Exits 3 if there is none. Asking again waits for the same answer."""
+    seconds = times.optional_seconds(timeout, "--timeout")
+    question_id = _ask("ask", None, question=options.read_input(" ".join(words)), timeout=seconds)
+    while (answer := spool.take(_spool().replies / question_id, math.inf)) is None:
+        time.sleep(_POLL_SECONDS)
+    if as_json:
+        output.write_json({"answer": answer["text"]})
+    else:
+        print(answer["text"], flush=True) if answer["text"] else output.say("Nobody has answered.")
+    _ask("heard", None, question=question_id)
+    raise typer.Exit(0 if answer["text"] else 3)
+
+
+@app.command()
 def start(
     plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml")],
     text: options.Input = None,
@@ -55,9 +76,16 @@ def start(
     as_json: options.AsJson = False,
 ) -> None:
     """Attach a plan's jobs. They branch from this job's integration branch, and merge back into it."""
+    from turnkeeper.plans import reading
+
     given = {"key": key, "budget": options.parse_budget(budget), "labels": options.pairs("--label", labels)}
     file = {"plan": _read(str(plan)), "file": str(plan.absolute()), "input": options.read_input(text) or ""}
-    output.announce(_run("start", parent, **file, options=given), as_json)
+    # Its files are read and its `each` is run in here, since the worker can reach what a sandbox cannot.
+    read = reading.parse(file["plan"], plan.absolute().parent, plan.name, attached=True)
+    enclosed = reading.Enclosed(
+        prompts=read.prompts, items=read.items({**os.environ, "TURNKEEPER_INPUT": file["input"]})
+    )
+    output.announce(_run("start", parent, **file, options=given, enclosed=enclosed.model_dump()), as_json)
 
 
 @app.command()

@@ -47,6 +47,7 @@ def start(
         file = reading.read(name, attached=bool(parent))
         if not parent:
             preflight.refuse_unfit_repos(file, must_be_here=False)
+        preflight.warn(file, prompt or "")
         _announce(Client()._start_plan(file, prompt or "", parent, given), as_json)
     elif parent:
         raise InvalidInput("--parent attaches a plan's jobs, so it needs a plan's file.")

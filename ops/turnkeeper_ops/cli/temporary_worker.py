@@ -10,15 +10,25 @@ from contextlib import ExitStack
 from turnkeeper import Client, Run, Status, kinds, queues, spool
 from turnkeeper.store.coding import hosts, jobs
 from turnkeeper.store.fleet import workers
+from turnkeeper.store.run import runs
 from turnkeeper.store.run.filters import Only
 
 _PATIENCE_SECONDS = 2.0
 """A worker that has the queue may be a `turnkeeper run`, which serves only its own run."""
 _LOOK_SECONDS = 0.1
+CLEAN_UP_SECONDS = 60
 
 
 def is_on_this_host(client: Client, run_ids: Collection[str]) -> bool:
     return bool(_here(client, run_ids))
+
+
+def clean_up(client: Client, run_id: str) -> None:
+    """After a cancel of one job."""
+    with client._database.connect() as connection:
+        tree = [run_id, *(row.id for row in runs.descendants(connection, run_id, live=True))]
+    if is_on_this_host(client, tree):
+        see_through(client, client.get(run_id), tree, CLEAN_UP_SECONDS)
 
 
 def see_through(client: Client, run: Run, run_ids: Collection[str], timeout: float | None) -> None:

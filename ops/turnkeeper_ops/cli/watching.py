@@ -57,7 +57,7 @@ def _describe(event: Event) -> str | None:
     match event.type:
         case "stage.started":
             return f"{what}: started" + (f" {data['agent']}" if data["agent"] else "")
-        case "stage.finished" if data["activity"] != "merge":
+        case "stage.finished" if data["activity"] not in ("merge", "push", "pull_request"):
             cached = " (cached)" * (data.get("cache") == "hit")
             return f"{what}: passed{cached}" if data["passed"] else f"{what}: failed. {data['reason']}"
         case "stage.interrupted":
@@ -69,6 +69,12 @@ def _describe(event: Event) -> str | None:
             return f"conflict in {', '.join(data['files'])}"
         case "request.opened" if data["kind"] == "capacity":
             return f"waits for {data['why']}"
+        case "request.opened" if data["kind"] == "message":
+            return f"asks a question. See: turnkeeper show {event.run_id}"
+        case "branch.pushed":
+            return f"pushed {data['new'][:12]} to {data['branch']}"
+        case "pull_request.opened":
+            return f"pull request {data['url']}"
         case "job.retrying":
             return f"try {data['tries']} failed, and it starts over"
         case "run.blocked" | "run.failed" | "run.cancelled" | "run.completed":

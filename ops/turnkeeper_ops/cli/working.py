@@ -17,7 +17,7 @@ from turnkeeper.errors import InvalidInput, WrongStatus
 from turnkeeper.plans import reading, rules
 from turnkeeper.plans.reading import PlanFile
 from turnkeeper.store.coding import jobs
-from turnkeeper_ops.cli import options, output, preflight
+from turnkeeper_ops.cli import naming, options, output, preflight, stored_plan
 
 if TYPE_CHECKING:
     from turnkeeper_workers.worker.sources import Loaded
@@ -61,6 +61,9 @@ def worker(
     from turnkeeper_workers.worker import logs, running
 
     service = running.service_for(loaded, sources or [], settings, allow_repo or [])
+    for file in loaded.plans:
+        for warning in file.warnings("an input"):
+            logging.getLogger("turnkeeper").warning(warning)
     names, repos = service.catalog.names, [*service.catalog.host.repos]
     service.log_format = log_format.value if log_format else service.log_format
     if as_json:
@@ -103,8 +106,10 @@ def run(
         raise InvalidInput("--resume continues a run as it was started, so it takes no input and no start options.")
     # A plan's file may have been broken or removed since. Python may choose the store, so it has to be loaded first.
     may_be_a_plan = source.lower().endswith(reading.SUFFIXES)
-    if reading.is_plan(source) or (resume and may_be_a_plan and kinds.of(Client().get(resume)).has_jobs):
-        file = None if resume else reading.read(source)
+    if reading.is_plan(source) or (
+        resume and may_be_a_plan and kinds.of(Client().get(naming.run_id(resume))).supervises
+    ):
+        file = source if resume else reading.read(source)
         started, signalled = work_on_a_plan(file, prompt or "", start_options, resume, sources or [], cancel_on_exit)
     else:
         started, signalled = _work_on_an_agent(source, prompt, start_options, resume, sources or [], cancel_on_exit)
@@ -123,19 +128,23 @@ def farewell(run: Run, signalled: int | None, words: list[str], sources: list[st
 
 
 def work_on_a_plan(
-    file: PlanFile | None, text: str, given: Any, resume: str | None, sources: list[str], cancel_on_exit: bool
+    file: PlanFile | str, text: str, given: Any, resume: str | None, sources: list[str], cancel_on_exit: bool
 ) -> tuple[Run, int | None]:
     with output.results_only():
         loaded, settings = _load(sources)
         client, loaded = _client(settings), loaded.with_neighbours()
-        if file and not resume:
-            if not (given.get("key") and client._has_key(given["key"], given.get("tenant"))):
+        if isinstance(file, PlanFile) and not resume:
+            if not (is_old := given.get("key") and client._has_key(given["key"], given.get("tenant"))):
                 file.refuse(rules.unknown_agents(file.plan, loaded.agents))
                 preflight.refuse_unfit_repos(file, must_be_here=True)
+                preflight.warn(file, text)
             started = client._start_plan(file, text, None, given)
-        elif not kinds.of(started := client.get(resume or "")).has_jobs:
+            if is_old:
+                stored_plan.warn_of_an_edit(started, file.path)
+        elif not kinds.of(started := stored_plan.plan_of(client.get(naming.run_id(resume or "", client)))).has_jobs:
             raise InvalidInput(f"Run {resume} is not a plan's. It is of the kind {started.kind}.")
         elif not started.status.ended:
+            stored_plan.warn_of_an_edit(started, file if isinstance(file, str) else None)
             with suppress(WrongStatus):  # The run's own reason says what it still needs.
                 started.resume()
         with client._database.connect() as connection:
@@ -150,7 +159,7 @@ def _work_on_an_agent(
         loaded, settings = _load([source])
         client = _client(settings)
         if resume:
-            started = client.get(resume)
+            started = client.get(naming.run_id(resume, client))
             if started.name not in loaded.agents:
                 raise InvalidInput(f'Run {resume} needs the agent "{started.name}", which {source} does not have.')
             if started.status == Status.PAUSED:

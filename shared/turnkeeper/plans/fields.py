@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -19,6 +20,22 @@ def _shaped(pattern: str, advice: str) -> AfterValidator:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r:.80} is not {advice}")
         return text
+
+    return AfterValidator(check)
+
+
+def composed(text: str) -> str:
+    """macOS saves an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _name(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        # Some scripts' vowels are marks that compose with nothing, and \w leaves those out.
+        letters = "".join("a" if unicodedata.category(each)[0] == "M" else each for each in composed(text))
+        if not re.fullmatch(pattern, letters):
+            raise ValueError(f"{text!r:.80} is not {advice}")
+        return composed(text)
 
     return AfterValidator(check)
 
@@ -57,10 +74,10 @@ def _hours(text: str) -> str:
     return text
 
 
-Name = Annotated[str, _shaped(r"\w[\w .-]{0,79}", "a name. Use up to 80 letters, digits, spaces and any of _ . -")]
+Name = Annotated[str, _name(r"\w[\w .-]{0,79}", "a name. Use up to 80 letters, digits, spaces and any of _ . -")]
 StageName = Annotated[str, _shaped(r"[^\0-\x1f]{0,200}", "a name of one line and up to 200 characters")]
 Names = Annotated[list[Name], BeforeValidator(_listed), _ONE_OR_MORE]
-AgentName = Annotated[str, _shaped(r"\w[\w .:/-]{0,199}", "an agent's name")]
+AgentName = Annotated[str, _name(r"\w[\w .:/-]{0,199}", "an agent's name")]
 AgentNames = Annotated[list[AgentName], Field(min_length=1), BeforeValidator(_listed), _ONE_OR_MORE]
 Word = Annotated[str, _shaped(r"[^\s\0-][^\0\n]{0,199}", "a value of one line and up to 200 characters")]
 Text = Annotated[str, StringConstraints(min_length=1)]
@@ -76,6 +93,12 @@ Seconds = Annotated[float, BeforeValidator(_seconds), WithJsonSchema({"type": ["
 Hours = Annotated[str, AfterValidator(_hours)]
 Sha256 = Annotated[str, _shaped("[0-9a-fA-F]{64}", "a SHA-256, which has 64 hex digits"), AfterValidator(str.lower)]
 Variable = Annotated[str, _shaped(r"(?!TURNKEEPER_)[A-Za-z_][A-Za-z0-9_]*", "a variable that a plan may set")]
+TokenVariable = Annotated[
+    str, _shaped(r"(?a)(\w*_)?TOKEN(_\w*)?", "the name of a variable, with TOKEN in it, such as MY_FORGE_TOKEN")
+]
+ApiUrl = Annotated[str, _shaped(r"https?://[^\s@?#]{1,300}", "an https:// or http:// URL with no login in it")]
+OwnerAndName = Annotated[str, _shaped(r"(?a)(?!.*\.\.)[\w.-]+/[\w.-]+", "a repository as OWNER/NAME")]
+Identity = Annotated[str, _shaped(r"[^\0\n<>]*\w[^\0\n<>]*", "a name or an address of one line, without < and >")]
 Value = Annotated[
     str, _shaped(r"[^\0]{0,25000}", "a variable's value"), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 
+from turnkeeper.plans.fields import composed
+
 
 def matches(patterns: Iterable[str], path: str) -> bool:
     """A pattern with no wildcard names a file, or a folder with all that is in it."""
-    return any(_regex(pattern).fullmatch(path + "/") for pattern in patterns)
+    return any(_regex(pattern).fullmatch(composed(path) + "/") for pattern in patterns)
 
 
 def overlap(left: Iterable[str], right: Sequence[str]) -> bool:
@@ -18,7 +20,7 @@ def overlap(left: Iterable[str], right: Sequence[str]) -> bool:
 
 
 def _names(pattern: str) -> list[str]:
-    names = [name for name in pattern.split("/") if name not in ("", ".")]
+    names = [name for name in composed(pattern).split("/") if name not in ("", ".")]
     return [*names, "**"] if pattern.endswith("/") or not re.search("[*?]", pattern) else names
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
@@ -13,12 +14,10 @@ from turnkeeper import budget, kinds, starts, times
 from turnkeeper.budget import Budget
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.errors import InvalidInput
-from turnkeeper.plans import addresses
-from turnkeeper.plans.schema import Agent, Job, Plan, Repo, stored
+from turnkeeper.plans import addresses, templates, tickets
+from turnkeeper.plans.items import MAX_TEXT_BYTES, Item
+from turnkeeper.plans.schema import Agent, Committer, Forge, Job, Plan, Repo, stored
 from turnkeeper.starts import NewRun
-
-MAX_INPUT_BYTES = 100_000
-"""Commands get the input in a variable, and Linux allows one 128 KiB."""
 
 
 class PlanOptions(TypedDict, total=False):
@@ -53,13 +52,34 @@ class Driver(BaseModel):
     id: str
     target: Target | None
     attempt: int
+    withheld: list[str] = []
 
 
 class PlanOrder(BaseModel):
     plan: Plan
+    """As it was written. `unrolled` has the jobs that run."""
     folder: str
+    file: str | None = None
     input: str = ""
+    items: dict[str, list[Item]] = {}
     driver: Driver | None = None
+
+    @cached_property
+    def unrolled(self) -> Plan:
+        return tickets.unroll(self.plan, self.items)
+
+    @cached_property
+    def item_of(self) -> dict[str, Item]:
+        return {item.name_under(job): item for job, listed in self.items.items() for item in listed}
+
+    def ticket(self, name: str) -> str | None:
+        """What a ticket is known by in every run. A driver's are not, since their work may go with the driver's."""
+        if name not in self.item_of or self.driver:
+            return None
+        job = self.unrolled.jobs[name]
+        repo = self.plan.repos[self.plan.repo_of(job)]
+        asks = any("{input}" in text for _, text in templates.of_a_job(job))
+        return digest(json.dumps([self.plan.name, name, repo.url, repo.into, self.input * asks]))
 
 
 class Sibling(BaseModel):
@@ -68,6 +88,7 @@ class Sibling(BaseModel):
     url: str
     source: Target
     commit: str | None = None
+    forge: Forge | None = None
 
 
 class JobOrder(BaseModel):
@@ -80,7 +101,16 @@ class JobOrder(BaseModel):
     agents: dict[str, Agent] = {}
     folder: str
     input: str = ""
+    item: Item | None = None
+    items: dict[str, Item] = {}
+    """For acceptance: by the name of each check that is a ticket's."""
+    ticket: str | None = None
     interrupted: Literal["resume", "block"] = "resume"
+    committer: Committer | None = None
+    withheld: list[str] = []
+    """The variables with forges' tokens."""
+    is_attached: bool = False
+    """A driver has started it, so none of its stages gets a token."""
 
     target: Target | None = None
     """Where it starts and merges. None is the repository's `into`."""
@@ -93,7 +123,9 @@ class JobOrder(BaseModel):
     hashes: dict[str, str] = {}
     """Of its checks' inputs, as they were when the plan started."""
     max_parallel: int | None = None
-    """Of the plan that dispatched it, which then also says when it may merge."""
+    """Of the plan that dispatched it."""
+    merge_order: Literal["dispatch", "ready"] = "dispatch"
+    """In the order of dispatch, that plan says when it may merge."""
     driven: bool = False
     """An outside program attaches its work, and ends it with `merge`."""
 
@@ -142,8 +174,8 @@ def driver_run(plan: Plan, folder: str, **options: Unpack[PlanOptions]) -> NewRu
 def check_input(text: object) -> None:
     if not isinstance(text, str) or "\0" in text:
         raise InvalidInput("A plan's input is a text with no NUL in it.")
-    if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
-        raise InvalidInput(f"A plan's input can be {MAX_INPUT_BYTES // 1000} kB. Put a longer one in the repository.")
+    if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+        raise InvalidInput(f"A plan's input can be {MAX_TEXT_BYTES // 1000} kB. Put a longer one in the repository.")
 
 
 def _checked(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import yaml
 
 from turnkeeper.errors import InvalidInput
-from turnkeeper.plans.rules import Place
+from turnkeeper.plans.fields import composed
+from turnkeeper.plans.rules import Fault, Place
 
 MAX_BYTES = 4 * 2**20
 _MAX_VALUES = 500_000
 _MAX_DEPTH = 20
+_PROSE = ("prompt", "approval", "title", "body", "commit_message")
+_COMMENT = re.compile(r"[ \t]+(#[^\r\n\0]*)")
 
 
 class Outline:
     def __init__(self, source: bytes | str, name: str) -> None:
         self.name = name
         self._lines: dict[Place, int] = {}
+        self.cuts: list[Fault] = []
+        """The texts that a comment may have cut short."""
         self._values = 0
         if len(source) > MAX_BYTES:
             raise InvalidInput(f"{name} is larger than {MAX_BYTES // 2**20} MiB. Split the plan.")
@@ -54,7 +60,16 @@ class Outline:
             return [self._read(item, (*place, number)) for number, item in enumerate(node.value)]
         if node.end_mark.index - node.start_mark.index > len(node.value) and _starts_with_a_bang(node):
             raise InvalidInput(f"{self.where(place)}: YAML drops a ! that starts a value. Quote the value.")
+        self._note_a_cut(node, place)
         return None if node.tag.endswith(":null") else node.value
+
+    def _note_a_cut(self, node: Any, place: Place) -> None:
+        end = node.end_mark
+        if node.style is None and node.value and (comment := _COMMENT.match(end.buffer, end.pointer)):
+            is_prose = bool(place) and (place[-1] in _PROSE or "each" in place)
+            if (is_prose and place[-1] not in ("files", "run", "key")) or comment[1][1:2].strip():
+                cause = f"YAML takes {comment[1]!r:.60} for a comment, so the value ends with {node.value[-30:]!r}."
+                self.cuts.append(Fault(place, f"{cause} Quote the value, with or without that."))
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -63,6 +78,12 @@ class Outline:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise InvalidInput(f"{self.name}:{line}: a key must be a word. Quote a value that starts with a brace.")
+            if node.flow_style and _has_no_colon(key, value):
+                raise InvalidInput(
+                    f"{self.name}:{line}: between braces a comma ends a value, so {key.value!r:.60} is cut off. "
+                    "Quote the value that it belongs to."
+                )
+            key.value = composed(key.value)
             if key.value in own:
                 first = self._lines[*place, key.value]
                 raise InvalidInput(f'{self.name}:{line}: duplicate key "{key.value}": line {first} has it. Remove one.')
@@ -74,6 +95,11 @@ class Outline:
                 raise InvalidInput(f"{self.where((*place, '<<'))}: only a mapping can be merged with <<.")
             merged |= source
         return merged | own
+
+
+def _has_no_colon(key: Any, value: Any) -> bool:
+    is_blank = value.value == "" and value.style is None
+    return is_blank and ":" not in key.end_mark.buffer[key.end_mark.pointer : value.start_mark.pointer]
 
 
 def _starts_with_a_bang(node: yaml.Node) -> bool:

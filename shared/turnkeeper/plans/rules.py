@@ -7,7 +7,7 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from turnkeeper.plans import progress
+from turnkeeper.plans.fields import composed
 from turnkeeper.plans.schema import Job, Plan, Stage
 
 Place = tuple[str | int, ...]
@@ -23,9 +23,14 @@ class Fault(NamedTuple):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
-    if close := difflib.get_close_matches(word, names, 1):
-        return f'Did you mean "{close[0]}"?'
+    if close := closest(word, names):
+        return f'Did you mean "{close}"?'
     return f"There are: {', '.join(names[:30]) or 'none'}."
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    names = {name.casefold(): name for name in known}
+    return next((names[each] for each in difflib.get_close_matches(word.casefold(), names, 1, cutoff)), None)
 
 
 def faults(plan: Plan) -> Iterator[Fault]:
@@ -38,9 +43,10 @@ def faults(plan: Plan) -> Iterator[Fault]:
             yield from _of_repo(plan, ("accept", number), f'check "{check.name}"', check.repo)
         if not (check.network or plan.sandbox):
             yield Fault(("accept", number, "network"), _NEEDS_A_SANDBOX)
+    yield from _of_branches(plan)
     yield from _twins([(("accept", number), check) for number, check in enumerate(plan.accept)])
     try:
-        progress.in_order(plan)
+        plan.in_order()
     except graphlib.CycleError as error:
         ring = error.args[1][::-1]
         yield Fault(("jobs", ring[0], "needs"), f"these jobs form a cycle: {' needs '.join(ring)}. Remove one need.")
@@ -88,6 +94,22 @@ def _of_job(plan: Plan, name: str, job: Job) -> Iterator[Fault]:
             )
 
 
+def _of_branches(plan: Plan) -> Iterator[Fault]:
+    taken, integrates = set(), plan.integrates
+    for name, job in plan.jobs.items():
+        here: Place = ("jobs", name)
+        if job.pushes and integrates:
+            cause = "a job that pushes would publish work before the plan has accepted it."
+            yield Fault(here, f"{cause} Make the checks under `accept` stages of their jobs.")
+        if job.branch and not job.pushes:
+            yield Fault((*here, "branch"), "`branch` is for a `push` or a `pull_request` stage. Add one.")
+        elif job.branch and "{item" in job.branch:
+            yield Fault((*here, "branch"), "an item is no part of a branch's name. Use {job}, which has its key.")
+        elif job.branch and "{job}" not in job.branch and (job.each or (job.repo, job.branch) in taken):
+            yield Fault((*here, "branch"), f"several jobs would push to {job.branch}. Put {{job}} in its name.")
+        taken.add((job.repo, job.branch))
+
+
 def _of_repo(plan: Plan, place: Place, what: str, repo: str | None) -> Iterator[Fault]:
     if repo is None and len(plan.repos) > 1:
         yield Fault(place, f"{what} needs a `repo`: one of {', '.join(plan.repos)}.")
@@ -98,8 +120,8 @@ def _of_repo(plan: Plan, place: Place, what: str, repo: str | None) -> Iterator[
 def _twins(stages: list[tuple[Place, Stage]]) -> Iterator[Fault]:
     seen = set()
     for place, stage in stages:
-        if stage.name in seen:
+        if composed(stage.name) in seen:
             yield Fault(place, f'two stages are named "{stage.name}". Give each a `name` of its own.')
         if len(stage.name) > _LONGEST_STAGE_NAME or ": " in stage.name:
             yield Fault(place, f"a stage's name has up to {_LONGEST_STAGE_NAME} characters, and no colon and space.")
-        seen.add(stage.name)
+        seen.add(composed(stage.name))

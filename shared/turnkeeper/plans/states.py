@@ -11,7 +11,7 @@ from turnkeeper.model import RunError
 from turnkeeper.plans.findings import Finding
 from turnkeeper.plans.orders import Target
 
-Activity = Literal["setup", "work", "check", "review", "repair", "test"]
+Activity = Literal["setup", "work", "check", "review", "repair", "test", "until"]
 
 
 class Snapshot(BaseModel, frozen=True):
@@ -49,6 +49,11 @@ class Launch(BaseModel):
     cache: str | None = None
 
 
+class Question(BaseModel):
+    text: str
+    timeout: float | None = None
+
+
 class Tally(BaseModel):
     """What a job keeps from one try to the next."""
 
@@ -64,6 +69,13 @@ class Tally(BaseModel):
     """Counts those since the last `retry`."""
     limited: int = 0
     """Rate limits in a row."""
+    unread: list[int] = []
+    """The numbers of the messages that no agent has been given."""
+    pushed: list[str] = []
+    """The last commits that it has pushed to its branch, or was about to."""
+    branch: str | None = None
+    pull_request: str | None = None
+    """The URL."""
 
 
 class JobState(Tally):
@@ -81,6 +93,8 @@ class JobState(Tally):
     undo: list[str] = []
     """Tracked files that a check has changed."""
     set_up: int = 0
+    vetted: int | None = None
+    """The last workspace that was found fit for an agent."""
 
     stage: str | None = None
     began: str | None = None
@@ -94,6 +108,16 @@ class JobState(Tally):
     repairs: dict[str, int] = {}
     trouble: Trouble | None = None
     interruptions: int = 0
+    questions: dict[str, Question] = {}
+    """Those that the stage's process has asked, and nobody has answered."""
+    answered: dict[str, int] = {}
+    """The messages that answer its questions, until it has heard them."""
+    rework: bool = False
+    polling_since: float | None = None
+    resting: str | None = None
+    """The sleep between two tries of an `until`."""
+    pre_pushed: str | None = None
+    """The commit that the pre-push hook has let through."""
 
     blocked: str | None = None
     touched: bool = False
@@ -160,6 +184,11 @@ class PlanState(BaseModel):
     """The runs of the jobs that have started and not completed, in the order of dispatch."""
     due: list[str] = []
     """Open jobs that are to be retried, when there is room for them."""
+    keep_work: bool = False
+    skips: dict[str, dict[str, Any]] = {}
+    """Jobs that a person has skipped, until they count as done."""
+    elsewhere: list[str] = []
+    """Tickets that another run is at work on."""
     checking: dict[str, str] = {}
     """The run that checks each repository."""
     checked: str | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,10 @@ class Host:
     def workspaces(self) -> Path:
         return self.home / "workspaces"
 
+    @property
+    def setups(self) -> Path:
+        return self.home / "setups"
+
     def spool(self, run_id: str) -> Spool:
         return Spool(self.spools / run_id)
 
@@ -66,12 +70,19 @@ class Host:
         pinned = [*shared, *map(queues.of_agent, self.agents)] if shared else []
         return [*shared, *(queues.on_host(queue, self.id) for queue in pinned)]
 
-    def environment(self) -> dict[str, str]:
-        """The worker's variables, without those that would lead a command to its database, its Redis or its git."""
+    def token(self, variables: Iterable[str]) -> str | None:
+        """A forge's, from the first of these that is set."""
+        return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
+
+    def environment(self, withheld: Collection[str] = ()) -> dict[str, str]:
+        """The worker's variables, without those that would lead a command to its database, its Redis or its git.
+
+        Nor does any hold the token that is in one of `withheld`.
+        """
         given = (self.settings.database_url, self.settings.redis_url, self.settings.broker_url)
         urls = [url.get_secret_value() for url in given if url]
         passwords = {form for url in urls if (word := urlsplit(url).password) for form in (word, unquote(word))}
-        marks = [*urls, *(f":{word}@" for word in passwords)]
+        marks = [*urls, *(f":{word}@" for word in passwords), *filter(None, (self.token([it]) for it in withheld))]
 
         def is_withheld(name: str, value: str) -> bool:
             if name.startswith(_OF_THE_WORKER) or name in _OF_ONE_REPOSITORY:

@@ -36,7 +36,7 @@ def is_overtaken(run: LockedRun, claim: Claim, outcome: Outcome, changes: Change
         return not claim.cancel_requested and (isinstance(outcome, Complete) or bool(changes.children))
     late = run.mail_since(claim.mail) if isinstance(outcome, Complete | Fail) else []
     if not kinds.of(claim).runs_user_code:
-        return any(mail.kind in ("merge", "attached") for mail in late)
+        return any(mail.kind in ("merge", "attached", "rework", "reopen", "skip") for mail in late)
     return isinstance(outcome, Complete) and any(mail.kind == "message" and mail.data["text"] for mail in late)
 
 

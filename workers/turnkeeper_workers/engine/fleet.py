@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from turnkeeper import kinds, queues
 from turnkeeper.model import RunInfo
-from turnkeeper.store.coding import check_cache, logs
+from turnkeeper.store.coding import check_cache, logs, tickets
 from turnkeeper.store.fleet import workers
 from turnkeeper.store.run import budgets, controls, inspection, runs
-from turnkeeper.store.waits import grants
+from turnkeeper.store.waits import grants, inbox
 from turnkeeper.store.waits.holds import Want
 from turnkeeper_workers.engine.turn import Turn
 
@@ -62,6 +62,17 @@ class Fleet:
 
     def cached(self, key: check_cache.Key) -> tuple[str | None, str]:
         return self._turn.consult(check_cache.find, key)
+
+    def mail(self, *kinds: str) -> list[inbox.Mail]:
+        """All of these kinds that had arrived when the turn was claimed, read or not."""
+        found = self._turn.consult(inbox.of_kinds, self._turn.run.id, *kinds)
+        return [mail for mail in found if mail.number <= self._turn.run.mail]
+
+    def take_ticket(self, ticket: str, name: str, plan_id: str) -> tickets.Taken | None:
+        return self._turn.under_lock(lambda run: tickets.take(run, ticket, name, plan_id))
+
+    def pushed_for(self, ticket: str) -> list[str]:
+        return self._turn.under_lock(lambda run: tickets.pushed(run, ticket))
 
     def ship_log(self, path: Path) -> None:
         self._turn.under_lock(lambda run: ship_log(run.connection, run.id, path, None))

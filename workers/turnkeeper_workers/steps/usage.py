@@ -12,6 +12,7 @@ from typing import Any
 from turnkeeper.errors import InvalidInput
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_SHORT_CONTEXT = 100_000
 _REPORTED = "reported "
 """Before the name of a total, for the steps' share of it. The framework's share is replaced, and theirs only grows."""
 
@@ -57,3 +58,12 @@ def price(usage: Mapping[str, float], model: str | None) -> float | None:
         with suppress(LookupError, ValueError):
             return float(genai_prices.calc_price(tokens, name).total_price) if name else None
     return None
+
+
+def price_of_totals(usage: Mapping[str, float], model: str | None) -> float | None:
+    """For the sum of many requests, which `price` would take for one, at the higher rate for a long context."""
+    parts = max(math.ceil(usage.get("input_tokens", 0) / _SHORT_CONTEXT), 1)
+    part = {name: int(usage.get(name, 0)) // parts for name in TOKENS}
+    rest = {name: int(usage.get(name, 0)) - part[name] * (parts - 1) for name in TOKENS}
+    each, last = price(part, model), price(rest, model)
+    return None if each is None or last is None else each * (parts - 1) + last

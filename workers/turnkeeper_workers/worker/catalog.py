@@ -62,7 +62,7 @@ class Catalog:
 
     def runners(self, user_code: UserCode) -> dict[str, Runner]:
         """By kind."""
-        by_name = ByName({file.plan.name: file for file in self.plans}, user_code)
+        by_name = ByName({file.plan.name: file for file in self.plans}, user_code, self.host)
         return {
             kinds.AGENT.name: by_name,
             kinds.WORKFLOW.name: by_name,

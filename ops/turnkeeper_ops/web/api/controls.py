@@ -30,9 +30,9 @@ def resume_run(caller: Starter, id: RunId, body: shapes.Resume | None = None) ->
 
 
 @router.post("/runs/{id}/retry")
-def retry_run(caller: Starter, id: RunId) -> RunInfo:
+def retry_run(caller: Starter, id: RunId, body: shapes.Retry | None = None) -> RunInfo:
     """Go on from the turn at which the run failed or was cancelled."""
-    return caller.client.retry(caller.visible(id))
+    return caller.client.retry(caller.visible(id), **_given(body))
 
 
 @router.post("/runs/{id}/send")
@@ -64,6 +64,18 @@ def supply_result(caller: Approver, id: RunId, body: shapes.Supply) -> RunInfo:
 def merge_job(caller: Admin, id: RunId) -> RunInfo:
     """Land a job as its workspace stands, skipping its checks and approvals. Answers with the job."""
     return caller.client.merge(caller.visible(id), by=caller.token.name)
+
+
+@router.post("/runs/{id}/rework")
+def rework_job(caller: Admin, id: RunId, body: shapes.Rework) -> RunInfo:
+    """Send a job's work back to its agent with a note. Answers with the job."""
+    return caller.client.rework(caller.visible(id), body.note, by=caller.token.name)
+
+
+@router.post("/runs/{id}/skip")
+def skip_job(caller: Admin, id: RunId, body: shapes.Skip | None = None) -> RunInfo:
+    """Have a plan go on without a job. Answers with the plan."""
+    return caller.client.skip(caller.visible(id), by=caller.token.name, **_given(body))
 
 
 @router.post("/bulk/cancel")

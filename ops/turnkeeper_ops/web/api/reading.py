@@ -36,6 +36,7 @@ def list_runs(
     caller: Reader,
     status: Status | None = None,
     name: str | None = None,
+    kind: str | None = None,
     tenant: str | None = None,
     thread: str | None = None,
     label: Annotated[list[str] | None, Query(description="NAME=VALUE. A run must have all that are given.")] = None,
@@ -50,6 +51,7 @@ def list_runs(
     wanted = Filter(
         status=status,
         name=name,
+        kind=kind,
         tenant=tenant,
         thread=thread,
         labels=labels,

@@ -123,6 +123,21 @@ class Deny(Answer):
     reason: str | None = None
 
 
+class Retry(Body):
+    keep_work: bool = False
+    """A failed job goes on from its work so far."""
+
+
+class Rework(Body):
+    note: str
+
+
+class Skip(Body):
+    job: str | None = None
+    """Its name, if the run is its plan."""
+    reason: str | None = None
+
+
 class Supply(Answer):
     result: Any
 
@@ -138,6 +153,7 @@ class Selection(Body):
 
     status: Annotated[Status, Field(strict=False)] | None = None
     name: str | None = None
+    kind: str | None = None
     tenant: str | None = None
     thread: str | None = None
     labels: dict[str, str] | None = None

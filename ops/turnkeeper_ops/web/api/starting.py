@@ -25,7 +25,7 @@ def start_run(caller: Starter, body: shapes.Start, key: Key = None) -> RunInfo:
 def start_plan(caller: FleetAdmin, body: shapes.StartPlan, key: Key = None) -> RunInfo:
     """Start a plan from its text. That is running code on the workers, so the token must not be bound to a tenant."""
     text = body.plan if isinstance(body.plan, str) else dumps(checked(body.plan, "The plan"))
-    file = reading.parse(text, Path.cwd(), attached=body.parent_id is not None)
+    file = reading.parse(text, Path.cwd(), attached=body.parent_id is not None, enclosed=reading.Enclosed())
     options = cast(PlanOptions, _options(caller, body, key, "plan", "input", "parent_id"))
     return caller.client._start_plan(file, body.input, body.parent_id, options)
 

@@ -54,7 +54,7 @@ def give_up_on(database: Database, queue: str, only: Only | None) -> None:
             if run.cancel_requested:
                 _unpin(run)
                 trees.settle(run)
-            elif kinds.of(run).has_workspace and queues.is_portable(queue):
+            elif kinds.of(run).supervises and queues.is_portable(queue):
                 _move(run)
             else:
                 holds.release(run, ["merge:", "agent:"])

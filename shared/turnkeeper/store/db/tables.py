@@ -327,6 +327,21 @@ class ResultRow(Table, table=True):
     at: datetime = _column(Moment)
 
 
+class TicketRow(Table, table=True):
+    """Which run has a ticket, and how it ended. It outlives that run, or pruning would have the work done again."""
+
+    __tablename__ = "turnkeeper_tickets"
+
+    tenant: str = _column(sa.Text, key=True)
+    id: str = _column(sa.Text, key=True)
+    name: str = _column(sa.Text)
+    plan_id: str = _column(Id)
+    result: dict[str, Any] | None = _column(Json, null=True)
+    """Set once it is finished."""
+    pushed: list[str] = _column(Json, default="[]")
+    """The last commits that any of its jobs has pushed to its branch."""
+
+
 class TokenRow(Table, table=True):
     """A token of the HTTP API. Only its hash is stored."""
 
@@ -381,6 +396,7 @@ schedules = ScheduleRow.__table__
 holds = HoldRow.__table__
 logs = LogRow.__table__
 results = ResultRow.__table__
+tickets = TicketRow.__table__
 tokens = TokenRow.__table__
 counters = CounterRow.__table__
 leftovers = LeftoverRow.__table__

@@ -7,6 +7,7 @@ from typing import Any
 from turnkeeper import kinds, processes
 from turnkeeper.errors import InvalidInput, KeyConflict, WrongStatus
 from turnkeeper.model import RunError, Status
+from turnkeeper.plans.items import MAX_TEXT_BYTES
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import budgets, runs, trees
 from turnkeeper.store.run.transitions import LockedRun
@@ -95,22 +96,46 @@ def _resume(run: LockedRun) -> None:
     run.emit("run.resumed")
 
 
-def retry(run: LockedRun) -> None:
+def retry(run: LockedRun, keep_work: bool = False, *, by_its_plan: bool = False) -> None:
     """Go on from the turn at which the run failed or was cancelled, with the children that ended because it did."""
     if run.status not in (Status.FAILED, Status.CANCELLED):
         raise WrongStatus(f"Run {run.id} is {run.status}. `retry` is for a failed or cancelled run.")
     if kinds.of(run).has_process:
         raise WrongStatus(f"Run {run.id} is a command, which runs only once. Retry its job.")
-    if kinds.of(run).has_workspace and run.parent_id and run.relative(run.parent_id).status.ended:
-        raise WrongStatus(f"Job {run.id} goes on only with its plan, which has ended: turnkeeper retry {run.parent_id}")
+    if keep_work and not kinds.of(run).supervises:
+        raise InvalidInput("Keeping the work is an option for jobs and plans. Any other retry always keeps it.")
+    if kinds.of(run).has_workspace and not by_its_plan:
+        reopen_the_plan_of(run)
     if run.position:
         order.line_up_again(run)
     for each in (run, *(trees.revive(run) if run.children else ())):
         each.set(error=None, output=None, retries=0, crashes=0, swept=False)
         each.void_draft()
-        each.post("retry")
+        each.post("retry", keep_work=keep_work)
         each.enqueue()
         each.emit("run.retried")
+
+
+def reopen_the_plan_of(job: LockedRun) -> None:
+    """For a job that goes on after all. The plan's other failures stay as they are."""
+    if not job.parent_id:
+        return
+    plan, *above = (each for each in job.ancestors() if kinds.of(each).supervises)
+    if plan.status == Status.CANCELLED or plan.cancel_requested:
+        raise WrongStatus(f"Job {job.id} goes on only with its plan, which was stopped: turnkeeper retry {plan.id}")
+    if ended := next((each for each in above if each.status.ended), None):
+        raise WrongStatus(f"Job {job.id} works for run {ended.id}, which has ended. Retry or rework that.")
+    for driver in [each for each in above if kinds.of(each).has_workspace][:1]:
+        driver.post("attached")
+    plan.post("reopen", name=job.name, id=job.id)
+    reopen(plan)
+
+
+def reopen(plan: LockedRun) -> None:
+    if plan.status.ended:
+        plan.set(error=None, output=None, retries=0, crashes=0)
+        plan.emit("run.reopened")
+    plan.enqueue() if plan.status.ended or plan.status == Status.BLOCKED else plan.wake()
 
 
 def send(run: LockedRun, text: Any, end: bool, by: str, request_id: str | None, key: str | None) -> None:
@@ -127,9 +152,11 @@ def send(run: LockedRun, text: Any, end: bool, by: str, request_id: str | None, 
         if not owners:
             raise WrongStatus(f"Run {run.id} has no open request {request_id!r:.80} for a message.")
         [run] = owners
-    if not kinds.of(run).runs_user_code:
-        raise WrongStatus(f"Run {run.id} is a {run.kind}, and only agents and workflows take messages.")
-    if run.status.ended or run.cancel_requested:
+    if kinds.of(run).has_workspace:
+        _refuse_for_a_job(run, text)
+    elif not kinds.of(run).runs_user_code:
+        raise WrongStatus(f"Run {run.id} is a {run.kind}, and only agents, workflows and jobs take messages.")
+    elif run.status.ended or run.cancel_requested:
         advice = "Continue it with `follow-up`." if kinds.of(run).has_transcript else "It takes no messages."
         advice = "Start another run in its thread." if run.position else advice
         raise WrongStatus(f"Run {run.id} is {'being stopped' if run.cancel_requested else run.status}. {advice}")
@@ -145,6 +172,16 @@ def send(run: LockedRun, text: Any, end: bool, by: str, request_id: str | None, 
         run.close(*waiting)
         run.emit("request.answered", request=waiting[0]["id"], decision="sent", by=by)
         run.wake()
+
+
+def _refuse_for_a_job(job: LockedRun, text: Any) -> None:
+    """One that has failed or was cancelled keeps a message for its retry."""
+    if job.status == Status.COMPLETED:
+        raise WrongStatus(f"Job {job.id} has completed. To send it back: turnkeeper rework {job.id} NOTE")
+    if text is None and job.requests("message"):
+        return
+    if not isinstance(text, str) or len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+        raise InvalidInput(f"A message to a job is a text of up to {MAX_TEXT_BYTES // 1000} kB, with no files.")
 
 
 def _was_sent(run: LockedRun, text: Any, end: bool, key: str, may_be_below: bool) -> bool:

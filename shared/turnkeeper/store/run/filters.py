@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import sqlalchemy as sa
 
-from turnkeeper import times
+from turnkeeper import kinds, times
 from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
@@ -22,6 +22,7 @@ class Filter(TypedDict, total=False):
 
     status: Status | str | None
     name: str | None
+    kind: str | None
     tenant: str | None
     thread: str | None
     """That of `tenant`, or without one the thread of this name that has no tenant."""
@@ -38,8 +39,11 @@ def conditions(wanted: Filter) -> list[Any]:
         raise InvalidInput(f"There is no filter {min(unknown)!r}. There are: {', '.join(Filter.__annotations__)}.")
     if (status := wanted.get("status")) is not None and status not in tuple(Status):
         raise InvalidInput(f"{status!r:.80} is not a status. Use one of: {', '.join(Status)}.")
+    if (kind := wanted.get("kind")) is not None and kind not in tuple(kinds.BY_NAME):
+        raise InvalidInput(f"{kind!r:.80} is not a kind of run. Use one of: {', '.join(kinds.BY_NAME)}.")
     equal = {
         "status": status,
+        "kind": kind,
         "name": check_label("name", wanted.get("name")),
         "tenant": check_label("tenant", wanted.get("tenant")),
         "parent_id": None if (parent_id := wanted.get("parent_id")) is None else parse_id(parent_id),

@@ -95,6 +95,7 @@ def erase_tenant(database: Database, tenant: str) -> int:
     with database.transaction() as connection:
         _refuse_live(connection.execute(sa.select(runs.c.id).where(tables.LIVE, theirs).limit(1)).all())
         connection.execute(sa.delete(tables.tokens).where(tables.tokens.c.tenant == tenant))
+        connection.execute(sa.delete(tables.tickets).where(tables.tickets.c.tenant == tenant))
         connection.execute(sa.delete(tables.limits).where(tables.limits.c.subject == f"tenant:{tenant}"))
     erased = 0
     while True:

@@ -232,8 +232,9 @@ def _standing(row: Mapping[Any, Any]) -> str | None:
     status = Status(row["status"])
     if status in (Status.BLOCKED, Status.PAUSED) or (status.ended and kinds.BY_NAME[row["kind"]].supervises):
         return status
-    waits = [each["kind"] for each in row["waiting_for"]] if status == Status.WAITING else []
-    return next((kind for kind in waits if kind in (*FOR_A_PERSON, "integration", "capacity")), None)
+    # An `until` stays open while its command is tried, and the plan need not hear of each try.
+    waits = [each["kind"] for each in row["waiting_for"] if status == Status.WAITING or each["kind"] == "until"]
+    return next((kind for kind in waits if kind in (*FOR_A_PERSON, "integration", "capacity", "until")), None)
 
 
 def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) -> LockedRun:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
+from typing import Any
 
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
-from turnkeeper.store.coding import check_cache
+from turnkeeper.store.coding import check_cache, tickets
 from turnkeeper.store.fleet import limits
 from turnkeeper.store.run import controls, runs, trees
 from turnkeeper.store.run.transitions import LockedRun
@@ -46,6 +47,23 @@ def release(*prefixes: str) -> Action:
     return lambda run: holds.release(run, prefixes)
 
 
+def give_up(*prefixes: str) -> Action:
+    """Like `release`, but the run keeps its place in the line for what it has asked for."""
+    return lambda run: holds.release(run, prefixes, pending=False)
+
+
+def release_of(run_id: str, *prefixes: str) -> Action:
+    return lambda run: holds.release(run.relative(run_id), prefixes)
+
+
+def finish_ticket(ticket: str, result: Mapping[str, Any]) -> Action:
+    return lambda run: tickets.finish(run, ticket, result)
+
+
+def note_pushed(ticket: str, commits: list[str]) -> Action:
+    return lambda run: tickets.note_pushed(run, ticket, commits)
+
+
 def hand_over(name: str, child_id: str) -> Action:
     return lambda run: holds.hand_over(run, name, run.relative(child_id))
 
@@ -66,10 +84,10 @@ def cancel(run_id: str) -> Action:
     return lambda run: trees.cancel(run.relative(run_id))
 
 
-def retry(run_id: str) -> Action:
+def retry(run_id: str, keep_work: bool = False) -> Action:
     def act(run: LockedRun) -> None:
         if (child := run.relative(run_id)).status in (Status.FAILED, Status.CANCELLED) and not run.cancel_requested:
-            controls.retry(child)
+            controls.retry(child, keep_work, by_its_plan=True)
 
     return act
 

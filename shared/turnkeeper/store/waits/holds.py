@@ -73,9 +73,11 @@ def holders(connection: sa.Connection, names: Collection[str]) -> Counter[str]:
     return Counter(connection.scalars(sa.select(holds.c.name).where(holds.c.name.in_(names), holds.c.granted)))
 
 
-def release(run: LockedRun, prefixes: Sequence[str] = ("",)) -> None:
+def release(run: LockedRun, prefixes: Sequence[str] = ("",), *, pending: bool = True) -> None:
     if run.holding:
-        named = sa.or_(~holds.c.granted, *(holds.c.name.startswith(prefix) for prefix in prefixes))
+        named = sa.or_(
+            ~holds.c.granted if pending else sa.false(), *(holds.c.name.startswith(prefix) for prefix in prefixes)
+        )
         if run.connection.execute(sa.delete(holds).where(holds.c.run_id == run.id, named)).rowcount:
             run.wake_dispatchers()
 

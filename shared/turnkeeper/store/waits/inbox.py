@@ -35,3 +35,8 @@ def with_key(connection: sa.Connection, run_ids: Collection[str], key: str) -> A
 def read(connection: sa.Connection, run_id: str, after: int, through: int) -> list[Mail]:
     rows = connection.execute(_READ, {"run_id": run_id, "first": after + 1, "last": through})
     return [Mail(*row) for row in rows]
+
+
+def of_kinds(connection: sa.Connection, run_id: str, *kinds: str) -> list[Mail]:
+    rows = connection.execute(_READ.where(inbox.c.kind.in_(kinds)), {"run_id": run_id, "first": 1, "last": 2**31 - 1})
+    return [Mail(*row) for row in rows]

@@ -23,6 +23,7 @@ _WAITS_FOR = {
     "process": "its process: turnkeeper logs {run_id} --follow",
     "capacity": "{why}",
     "integration": "the jobs that were dispatched before it to merge",
+    "until": 'the command of its stage "{stage}" to succeed: turnkeeper logs {run_id}',
     "jobs": "its jobs: turnkeeper show {run_id}",
     "driver": "its driver: turnkeeper start PLAN.yaml --parent {run_id}, and at the end turnkeeper merge {run_id}",
 }

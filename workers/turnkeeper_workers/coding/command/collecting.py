@@ -7,7 +7,7 @@ from typing import Any
 
 from turnkeeper.model import RunError
 from turnkeeper_workers.coding.command.order import CommandOrder
-from turnkeeper_workers.steps.usage import price
+from turnkeeper_workers.steps.usage import price_of_totals
 
 INTERRUPTED = RunError(type="Interrupted", message="Its process was lost, or was ended along with its machine.")
 _TROUBLES = {"rate_limit": "RateLimited", "login": "LoginRequired", "unattended": "NeedsAttendance"}
@@ -43,6 +43,6 @@ def usage_of(order: CommandOrder, record: dict[str, Any]) -> dict[str, float]:
     if not (usage.get("input_tokens") or usage.get("output_tokens")):
         return usage | ({"unmeasured_attempts": 1} if order.agent and not report.get("trouble") else {})
     if "usd" not in usage and order.agent:
-        usd = price(usage, report["model"] or order.agent.model)
+        usd = price_of_totals(usage, report["model"] or order.agent.model)
         usage |= {"unpriced_requests": usage.get("requests") or 1} if usd is None else {"usd": usd}
     return usage

@@ -38,6 +38,10 @@ class CommandOrder(BaseModel):
     stall: float | None = None
     sandbox: Sandbox | None = None
     blocks_if_lost: bool = False
+    withheld: list[str] = []
+    """The variables with forges' tokens."""
+    token: list[str] = []
+    """It gets the token that the first of these has, in the last."""
 
     @property
     def argv(self) -> list[str] | None:

@@ -37,7 +37,9 @@ def spawn(host: Host, run_id: str, order: CommandOrder) -> None:
             return
         for stale in (where.identity, where.exit):
             stale.unlink(missing_ok=True)
-        environment = host.environment()
+        environment = host.environment(order.withheld)
+        if token := host.token(order.token):
+            environment[order.token[-1]] = token  # Not among the instructions, which are a file.
         spool.put(where.order, _instructions(host, run_id, order, environment))
         with (where.folder / "supervisor.log").open("wb") as errors:
             subprocess.run(

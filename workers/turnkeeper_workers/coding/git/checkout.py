@@ -5,29 +5,37 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from turnkeeper.plans import addresses
 from turnkeeper.plans.states import Snapshot
+from turnkeeper_workers.coding.git import config_files, lfs
 from turnkeeper_workers.coding.git.mirror import Mirror
 from turnkeeper_workers.coding.git.program import Git
 
 
-def create(folder: Path, mirror: Mirror, branch: str, at: Snapshot) -> Git:
+def create(folder: Path, mirror: Mirror, branch: str, at: Snapshot, wrap: Callable[[list[str]], list[str]]) -> Git:
+    """`wrap` confines the checkout itself, since a filter may run a script from among the files."""
     folder.mkdir(parents=True)
-    git, own = Git(folder, mirror.git.env, locks=mirror.git.locks), folder / ".git"
-    git("init", "--quiet", "--template=", f"--initial-branch={branch}")
+    git, own = Git(folder, mirror.env, locks=mirror.locks), folder / ".git"
+    hashing = "sha256" if len(at.head) == 64 else "sha1"
+    git("init", "--quiet", "--template=", f"--initial-branch={branch}", f"--object-format={hashing}")
     (own / "info").mkdir(exist_ok=True)
+    for name in ("exclude", "attributes"):
+        (own / "info" / name).write_text(mirror.own.info(name), errors="surrogateescape")
     (own / "objects/info/alternates").write_bytes(os.fsencode(mirror.folder / "objects") + b"\n")
     if tags := mirror.git.run("show-ref", "--tags", ok=(0, 1))[1]:
         (own / "packed-refs").write_bytes(tags)
     if (mirror.folder / "shallow").exists():
         shutil.copy(mirror.folder / "shallow", own)
     with (own / "config").open("ab") as config:
-        config.write(os.fsencode(_settings(mirror)))
-    move(git, at)
+        config.write(os.fsencode(_as_a_file(_settings(mirror, git))))
+    lfs.download(mirror.git, mirror.url, at.commit)
+    move(replace(git, wrap=wrap), at)
+    config_files.ignore(git, mirror.own.copy_hooks(folder))
     if (folder / ".gitmodules").exists():
         update_submodules(git, mirror)
     return git
@@ -57,13 +65,21 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-def _settings(mirror: Mirror) -> str:
-    def quoted(value: str) -> str:
-        return '"' + re.sub(r'(["\\])', r"\\\1", value.replace("\n", " ")) + '"'
+def _settings(mirror: Mirror, git: Git) -> dict[str, str]:
+    origin = {
+        "remote.origin.url": mirror.url,
+        "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*",
+        "remote.origin.pushurl": "/dev/null/commit-only--turnkeeper-does-the-merging",
+    }
+    return mirror.own.settings | lfs.settings(git) | origin | {"gc.auto": "0"}
 
-    return (
-        f"[user]\nname = {quoted(mirror.identity['user.name'])}\nemail = {quoted(mirror.identity['user.email'])}\n"
-        f'[remote "origin"]\nurl = {quoted(mirror.url)}\nfetch = +refs/heads/*:refs/remotes/origin/*\n'
-        "pushurl = /dev/null/commit-only--turnkeeper-does-the-merging\n"
-        "[gc]\nauto = 0\n"
-    )
+
+def _as_a_file(settings: Mapping[str, str]) -> str:
+    def quoted(value: str) -> str:
+        return '"' + re.sub(r'(["\\])', r"\\\1", value).replace("\n", r"\n") + '"'
+
+    def entry(name: str, value: str) -> str:
+        section, *middle, key = name.split(".")
+        return f"[{section}{' ' + quoted('.'.join(middle)) if middle else ''}]\n{key} = {quoted(value)}\n"
+
+    return "".join(entry(name, value) for name, value in settings.items())

@@ -28,7 +28,9 @@ def unfit(url: str, ref: str | None, env: Mapping[str, str]) -> str | None:
     if (folder := addresses.folder_of(url)) is None:
         return None
     if not any(each.exists() for each in (folder / ".git", folder / "HEAD")):
-        return f"{folder} is not a git repository. Correct its `url`"
+        return f"{folder} is not a git repository. Give the top folder of one as its `url`"
+    if Git(folder, env).says("config", "--get-regexp", r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+        return f"{folder} is a partial clone, which git cannot fetch from. Give its remote's URL"
     for git, _ in _on(url, ref, env):
         if files := set(git.items("diff", "--name-only", "--diff-filter=U", "-z")):
             return f"{git.folder} is in the middle of a conflict, in {listed(files)}. Resolve it or abort it"
@@ -43,8 +45,8 @@ def in_the_way(url: str, ref: str, added: Iterable[str], env: Mapping[str, str])
         common = git.folder / git("rev-parse", "--git-common-dir")
         if lock := next(filter(Path.exists, (own / "index.lock", own / "HEAD.lock", common / f"{ref}.lock")), None):
             return f"{git.folder} is locked by {lock}. Let that git command end, or remove the file if none is running"
-        if changes := [item[3:] for item in git.items("status", "--porcelain", "-z", "-uno", "--no-renames")]:
-            return f"{git.folder} has uncommitted changes, in {listed(changes)}. Commit or stash them"
+        if changes := _changes(git):
+            return changes
         # Git would overwrite an ignored file without a word.
         paths = set(added)
         paths |= {str(above) for path in paths for above in Path(path).parents if not _is_folder(git.folder / above)}
@@ -52,6 +54,17 @@ def in_the_way(url: str, ref: str, added: Iterable[str], env: Mapping[str, str])
         if present and (others := git.items("--literal-pathspecs", "ls-files", "-z", "--others", "--", *present)):
             return f"{git.folder} has untracked files that the merge would overwrite: {listed(others)}. Move them"
     return None
+
+
+def dirty(url: str, ref: str | None, env: Mapping[str, str]) -> str | None:
+    """What would stand in a merge's way, if it came now."""
+    changes = next(filter(None, (_changes(git) for git, _ in _on(url, ref, env))), None)
+    return changes and f"{changes}, or the merge will block. Jobs start from the last commit, without them."
+
+
+def _changes(git: Git) -> str | None:
+    files = [item[3:] for item in git.items("status", "--porcelain", "-z", "-uno", "--no-renames")]
+    return f"{git.folder} has uncommitted changes, in {listed(files)}. Commit or stash them" if files else None
 
 
 def _is_folder(path: Path) -> bool:

@@ -16,5 +16,5 @@ def outcome_of(error: Exception, turn: Turn) -> Retry | Block | Fail:
     if turn.run.cancel_requested:
         return Fail(failure)
     if isinstance(error, RemoteError) and turn.run.retries < min(_RETRIES, turn.max_retries):
-        return Retry(failure, _RETRIES)
+        return Retry(failure, _RETRIES, error.retry_after)
     return Block(f"{str(error).rstrip('.')}. Once that is mended: turnkeeper resume {turn.run.id}")

@@ -30,7 +30,7 @@ def check(mirror: Mirror, target: Target, landing: Landing) -> None:
     def added() -> Iterator[str]:
         yield from mirror.changed("--diff-filter=A", landing.old, landing.new)
 
-    if obstacle := checkouts.in_the_way(target.url, target.ref, added(), mirror.git.env):
+    if obstacle := checkouts.in_the_way(target.url, target.ref, added(), mirror.env):
         raise Refused(obstacle)
 
 

@@ -14,8 +14,13 @@ from pathlib import Path
 from turnkeeper.redaction import excerpt
 
 _TIMEOUT_SECONDS = 1800
-_QUIET = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
-_ENVIRONMENT = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
+_QUIET = ("core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_ENVIRONMENT = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_DEFAULT_REF_FORMAT": "files",
+}
 
 
 class GitError(Exception):
@@ -24,6 +29,8 @@ class GitError(Exception):
 
 class RemoteError(GitError):
     """A fetch or a push has failed, which may pass."""
+
+    retry_after: float | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,8 @@ class Git:
     wrap: Callable[[list[str]], list[str]] = list
     """Puts a command line into a sandbox."""
     locks: Sequence[int] = ()
-    """Git inherits these, so a turn that follows a crash waits for what the last one left running."""
+    """Up to two. They stay held while git runs, so a turn that follows a crash waits for what the last one left."""
+    hooks: bool = False
 
     def __call__(self, *words: str | Path, input: str = "", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.run(*words, input=input, ok=ok)[1]).removesuffix("\n")
@@ -50,28 +58,37 @@ class Git:
         return replace(self, env={**self.env, **variables})
 
     def run(self, *words: str | Path, input: str = "", ok: Sequence[int] = (0,)) -> tuple[int, bytes]:
-        settings = [word for setting in _QUIET for word in ("-c", setting)]
-        status, output, errors = self.execute(["git", *settings, *self.options, *map(str, words)], input)
+        status, output, errors = self.execute(self.argv(*words), input)
         if status not in ok:
-            kind = RemoteError if words[0] in ("fetch", "push", "ls-remote") else GitError
+            kind = RemoteError if words[0] in ("fetch", "push", "ls-remote", "lfs") else GitError
             said = " ".join(os.fsdecode(errors + output[:1000]).split())
             raise kind(f"git {words[0]} failed: {excerpt(said, 1000)}")
         return status, output
+
+    def argv(self, *words: str | Path) -> list[str]:
+        settings = [
+            word for setting in (*_QUIET, *["core.hooksPath=/dev/null"] * (not self.hooks)) for word in ("-c", setting)
+        ]
+        return ["git", *settings, *self.options, *map(str, words)]
 
     def execute(self, argv: list[str], input: str = "") -> tuple[int, bytes, bytes]:
         # In a session of its own and with no pipes, git finishes what it is writing when the worker is killed.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             stdin.write(os.fsencode(input))
             stdin.seek(0)
+            streams = [file.fileno() for file in (stdin, out, errors)]
+            # A shell holds the locks as its own streams. Git has none, so a daemon that it spawns cannot keep one.
+            holder = '"$@" </dev/fd/{} >/dev/fd/{} 2>/dev/fd/{}; exit'.format(*streams)
+            given = [*self.locks, subprocess.DEVNULL, subprocess.DEVNULL] if self.locks else streams
             try:
                 process = subprocess.Popen(
-                    self.wrap(argv),
+                    ["/bin/sh", "-c", holder, "sh"] * bool(self.locks) + self.wrap(argv),
                     cwd=self.folder,
-                    env={**self.env, **_ENVIRONMENT},
-                    stdin=stdin,
-                    stdout=out,
-                    stderr=errors,
-                    pass_fds=self.locks,
+                    env={**self.env, **_ENVIRONMENT, **({} if self.hooks else {"LC_ALL": "C"})},
+                    stdin=given[0],
+                    stdout=given[1],
+                    stderr=given[2],
+                    pass_fds=streams if self.locks else (),
                     start_new_session=True,
                 )
             except OSError as error:

@@ -7,9 +7,9 @@ command here runs in one too, and nothing is written to the workspace from outsi
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from turnkeeper import spool
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.states import Snapshot
 from turnkeeper_workers.coding.command.sandbox import Sandbox
-from turnkeeper_workers.coding.git import checkout, config_files, uncommittable
+from turnkeeper_workers.coding.git import checkout, config_files, hooks, uncommittable
 from turnkeeper_workers.coding.git.mirror import Mirror
 from turnkeeper_workers.coding.git.program import Git
 from turnkeeper_workers.coding.host import Host
@@ -77,11 +77,19 @@ class Workspace:
         return Git(
             self.folder,
             # Without the ceiling, a workspace that has lost its .git would pass for the repository around the home.
-            {**self._mirror.git.env, "GIT_CEILING_DIRECTORIES": str(self.folder.parent)},
+            {**self._mirror.env, "GIT_CEILING_DIRECTORIES": str(self.folder.parent)},
             wrap=lambda argv: confined.wrap(argv, self.folder) if confined else argv,
-            # A sandbox has no use for a descriptor of a file outside it.
-            locks=() if confined else self._mirror.git.locks,
+            locks=self._mirror.locks,
         )
+
+    def with_hooks(self, withheld: Collection[str], env: Mapping[str, str], *, network: bool) -> Git:
+        """Hooks are the repository's code, and get what a stage's command would."""
+        git = replace(self.git, hooks=True, env=self._host.environment(withheld))
+        git = git.with_env(GIT_CEILING_DIRECTORIES=str(self.folder.parent), GIT_LFS_SKIP_PUSH="1")
+        if (sandbox := self.sandbox(network=network)) is None:
+            return git.with_env(**env)
+        inside = {**env, "TMPDIR": str(self.cache)}
+        return replace(git, wrap=lambda argv: sandbox.wrap(argv, self.folder, inside))
 
     def create(self, branch: str, at: Snapshot, siblings: Mapping[str, tuple[Mirror, str]]) -> Git:
         """Returns git outside any sandbox, for what is left to do before `finish`."""
@@ -90,9 +98,18 @@ class Workspace:
             folder.mkdir(parents=True)
         mirrors = [self._mirror, *(mirror for mirror, _ in siblings.values())]
         (self.root / "borrowed").write_text("\n".join(str(mirror.folder) for mirror in mirrors))
+        self.folder.parent.mkdir()
+        sandbox = self.sandbox(network=False)
+
+        def check_out(folder: Path, mirror: Mirror, at: Snapshot) -> Git:
+            confined = sandbox and sandbox.model_copy(update={"writable": [str(folder)]})
+            return checkout.create(
+                folder, mirror, branch, at, partial(confined.wrap, folder=folder) if confined else list
+            )
+
         for name, (mirror, commit) in siblings.items():
-            checkout.create(self.folder.parent / name, mirror, branch, mirror.snapshot_of(commit))
-        return checkout.create(self.folder, self._mirror, branch, at)
+            check_out(self.folder.parent / name, mirror, mirror.snapshot_of(commit))
+        return check_out(self.folder, self._mirror, at)
 
     def finish(self, build: int, ignored: Sequence[str]) -> None:
         config_files.ignore(self.git, ignored)
@@ -113,7 +130,7 @@ class Workspace:
         tree = self._stage_all(head)("write-tree")
         if last and (last.head, last.tree) == (head, tree):
             return last
-        commit = head if tree == committed else self._commit(tree, [head], "Uncommitted files")
+        commit = head if tree == committed else self._commit(tree, head)
         return Snapshot(head=head, commit=commit, tree=tree)
 
     def ref_of(self, commit: str) -> str:
@@ -143,8 +160,11 @@ class Workspace:
         entries = zip((item.split() for item in items[::2]), items[1::2], strict=True)
         return {path: Change(entry[3], is_new=entry[4] == "A") for entry, path in entries}
 
-    def commit_leftovers(self, message: str, litter: Mapping[str, str]) -> None:
-        """Commit what is dirty, but for files that are still as an earlier command left them. It concludes a merge."""
+    def commit_leftovers(self, hooked: Git, message: str, litter: Mapping[str, str]) -> str | None:
+        """Commit what is dirty, but for files that are still as an earlier command left them. It concludes a merge.
+
+        If a hook refuses, this returns its words.
+        """
         head, committed = self.git("rev-parse", "HEAD^{commit}", "HEAD^{tree}").split()
         git = self._stage_all(head)
         staged = self.git.items("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=A", "-z")
@@ -156,9 +176,10 @@ class Workspace:
         ):
             git("--literal-pathspecs", "reset", "--quiet", head, *_LISTED, input="\0".join(unwanted))
             tree = git("write-tree")
-        merging = self.git("rev-parse", "--quiet", "--verify", "MERGE_HEAD", ok=(0, 1)).split()
-        if merging or tree != committed:
-            self.git("reset", "--quiet", "--mixed", self._commit(tree, [head, *merging], message))
+        if tree == committed and not self.git.says("rev-parse", "--quiet", "--verify", "MERGE_HEAD"):
+            return None
+        self.git("read-tree", "--reset", tree)
+        return hooks.commit(hooked, message)
 
     def undo(self, paths: Sequence[str]) -> None:
         self.git("--literal-pathspecs", "checkout", "--quiet", "--force", "HEAD", *_LISTED, input="\0".join(paths))
@@ -204,6 +225,5 @@ class Workspace:
         git("add", "--all", "--ignore-errors", ok=(0, 1))
         return git
 
-    def _commit(self, tree: str, parents: list[str], message: str) -> str:
-        words = [word for parent in parents for word in ("-p", parent)]
-        return self.git(*self._mirror.identity_options, "commit-tree", *words, tree, input=message)
+    def _commit(self, tree: str, parent: str) -> str:
+        return self.git(*self._mirror.own.options, "commit-tree", "-p", parent, tree, input="Uncommitted files")

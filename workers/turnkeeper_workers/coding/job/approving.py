@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from turnkeeper.plans.schema import Stage
-from turnkeeper_workers.coding.job import prompts, repairing, snapshots
+from turnkeeper_workers.coding.job import repairing, snapshots
 from turnkeeper_workers.coding.job.context import JobTurn
 from turnkeeper_workers.engine.outcomes import NextTurn, Outcome, Wait
 from turnkeeper_workers.engine.turn import actions
@@ -16,7 +16,7 @@ def ask(job: JobTurn) -> Outcome:
     snapshots.share_if_possible(job)
     job.changes.actions.append(actions.release("plan:"))
     about = {"job": job.order.name, "commit": job.saved.head, "workspace": str(job.workspace.folder)}
-    question = prompts.filled(job, stage.approval or "")
+    question = job.filled(stage.approval or "")
     job.changes.requests.append(approvals.request(state.asked, stage.name, about, stage.timeout, prompt=question))
     return Wait()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from turnkeeper.encoding import digest
 from turnkeeper.model import RunError
+from turnkeeper.plans import templates
 from turnkeeper.plans.orders import JobOrder, Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Evidence, JobState, Snapshot
@@ -38,7 +39,7 @@ class JobTurn(SupervisingTurn):
         super().__init__(turn, host)
         self.order = order = JobOrder.model_validate_json(turn.read(["input"])["input"])
         self.steps = order.job.steps
-        self.mirror = Mirror(host, order.repo.url, [lock])
+        self.mirror = Mirror(host, order.repo.url, [lock], order.repo.forge, order.committer)
         self.workspace = Workspace(host, self.id, order.repo_name, self.mirror, order.job.sandbox)
         self.state = JobState.model_validate(turn.run.checkpoint or {})
         self.settle()
@@ -68,13 +69,21 @@ class JobTurn(SupervisingTurn):
         first = next((at for at, each in enumerate(self.steps) if each.agent), 0)
         return [each.name for each in self.steps[:first]]
 
+    @property
+    def has_done_nothing(self) -> bool:
+        return self.order.job.has_an_agent and self.saved.head == self.state.base
+
+    def filled(self, template: str) -> str:
+        return templates.fill(template, self.order.input, self.order.item)
+
     def named(self, name: str | None) -> Stage:
         return next((each for each in self.steps if each.name == name), None) or self.merge_stage
 
     def siblings(self) -> dict[str, tuple[Mirror, str]]:
         """The repositories beside its own, each with its commit."""
         return {
-            name: (Mirror(self.host, it.url), self.state.siblings[name]) for name, it in self.order.siblings.items()
+            name: (Mirror(self.host, it.url, forge=it.forge), self.state.siblings[name])
+            for name, it in self.order.siblings.items()
         }
 
     def settle(self) -> None:

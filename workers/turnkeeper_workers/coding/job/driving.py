@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from turnkeeper.model import Status
 from turnkeeper.plans.orders import integration_of
-from turnkeeper_workers.coding.git import integration
-from turnkeeper_workers.coding.git.mirror import Conflict
-from turnkeeper_workers.coding.job import guards, repairing, snapshots
+from turnkeeper_workers.coding.job import repairing
 from turnkeeper_workers.coding.job.context import JobTurn
 from turnkeeper_workers.engine.outcomes import Block, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import actions
@@ -33,19 +31,11 @@ def has_brought_commits(job: JobTurn) -> bool:
 def gather(job: JobTurn) -> Outcome:
     if children := await_children(job):
         return children
-    if tip := _tip(job):
-        new = job.mirror.combine(job.saved.head, tip, f"Merge the jobs that {job.order.name} started\n")
-        if isinstance(new, Conflict):
-            job.state.stage = job.merge_stage.name
-            repairing.after_a_conflict(job, tip, "its children's", new.files)
-            return NextTurn()
-        if new != job.saved.head:
-            job.workspace.move_to(job.mirror.snapshot_of(new))
-            snapshots.save(job, "agent")
-            guards.check_commits(job)
-    job.state.driving = False
+    message = f"Merge the jobs that {job.order.name} started\n"
+    if not (tip := _tip(job)) or repairing.take_in(job, job.merge_stage, tip, "its children's", message):
+        job.state.driving = False
     return NextTurn()
 
 
 def _tip(job: JobTurn) -> str | None:
-    return integration.tip(job.mirror, integration_of(job.id, job.order.repo, job.state.attempt))
+    return job.mirror.tip(integration_of(job.id, job.order.repo, job.state.attempt))

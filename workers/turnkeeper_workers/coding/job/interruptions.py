@@ -8,7 +8,7 @@ from turnkeeper_workers.coding.job.context import Blocked, JobTurn
 
 _INTERRUPTIONS = 3
 _OPERATOR_MUST = {
-    "LoginRequired": "Log it in as the worker's user on the host {host}",
+    "LoginRequired": "Log it in as the worker's user on the host {host}, or run it there once to renew its login",
     "NeedsAttendance": "Set it up to run unattended on the host {host}",
     "CannotStart": "Mend that",
     "Unconfined": "Mend that",

@@ -8,7 +8,7 @@ from turnkeeper_workers.coding.git import errors, locking
 from turnkeeper_workers.coding.git.landing import Refused
 from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.host import Host
-from turnkeeper_workers.coding.job import next_stage, snapshots
+from turnkeeper_workers.coding.job import messages, next_stage, reworking, snapshots
 from turnkeeper_workers.coding.job.context import Blocked, Failed, JobTurn
 from turnkeeper_workers.engine.outcomes import Block, NextTurn, Outcome
 from turnkeeper_workers.engine.turn import Mail, Stop, Superseded, Turn, actions
@@ -58,7 +58,14 @@ def _block(job: JobTurn, reason: str) -> Block:
 def _read(job: JobTurn, mail: Mail) -> None:
     state = job.state
     state.mail = mail.number
+    messages.read(job, mail)
     match mail.kind:
+        case "rework":
+            state.rework, state.blocked = True, None
+        case "retry" if state.error and mail.data.get("keep_work"):
+            reworking.keep_the_work(job)
+        case "answer" if mail.data["request"] == state.resting:
+            state.resting = None
         case "resume" if state.blocked:
             state.blocked, state.touched = None, True
         case "retry" if state.error:
@@ -68,6 +75,8 @@ def _read(job: JobTurn, mail: Mail) -> None:
         case "merge":
             state.by_hand, state.touched = mail.data["by"], True
             state.blocked = state.error = state.trouble = state.asked = state.answer = None
+            state.polling_since, state.resting, state.rework = None, None, False
+            job.changes.closes.append("until")
             state.undo = []  # They are a person's to keep or to drop now.
             if mail.data["target"]:
                 state.target = Target.model_validate(mail.data["target"])

@@ -13,6 +13,7 @@ from turnkeeper.plans.schema import Repair, Stage
 from turnkeeper.plans.states import Activity, Launch
 from turnkeeper.starts import NewRun
 from turnkeeper_workers.coding.command.order import DEFAULT_TIMEOUT, Assignment, CommandOrder, command_run
+from turnkeeper_workers.coding.job import messages
 from turnkeeper_workers.coding.job.context import Blocked, JobTurn
 from turnkeeper_workers.engine.fleet import Want
 from turnkeeper_workers.engine.outcomes import Outcome, OverBudget, Wait
@@ -44,6 +45,7 @@ def agent(job: JobTurn, activity: Activity, stage: Stage, asked: Stage | Repair,
         return OverBudget(budget.FOR_AN_ATTEMPT)
     state.launches += 1
     name, order = slot.removeprefix("agent:"), _order(job, activity, stage)
+    prompt += messages.for_a_prompt(job, is_read=activity != "review")
     assignment = Assignment(
         name=name, prompt=prompt, model=asked.model, effort=asked.effort, read_only=activity == "review"
     )
@@ -56,13 +58,21 @@ def agent(job: JobTurn, activity: Activity, stage: Stage, asked: Stage | Repair,
 
 
 def await_child(job: JobTurn, launch: Launch) -> Wait:
+    if launch.activity == "until":
+        job.wait_for("until", stage=job.state.stage)
     # A pause lets a stage finish, but a review costs little to give again.
     return job.wait_for("child", launch.child[-10:], child_id=launch.child, yields=launch.activity == "review")
 
 
 def variables(job: JobTurn, stage: Stage) -> dict[str, str]:
-    order, workspace = job.order, job.workspace
+    order, state, workspace = job.order, job.state, job.workspace
+    item = order.item or order.items.get(stage.name)
     return {
+        "TURNKEEPER_ITEM": item.text.encode(errors="replace").decode() if item else "",
+        "TURNKEEPER_ITEM_KEY": item.key.encode(errors="replace").decode() if item else "",
+        "TURNKEEPER_COMMIT": job.saved.head,
+        "TURNKEEPER_BRANCH": state.branch or "",
+        "TURNKEEPER_PULL_REQUEST": state.pull_request or "",
         "TURNKEEPER_JOB": order.name,
         "TURNKEEPER_JOB_ID": job.id,
         "TURNKEEPER_STAGE": stage.name,
@@ -76,10 +86,17 @@ def variables(job: JobTurn, stage: Stage) -> dict[str, str]:
     }
 
 
+def environment(job: JobTurn, stage: Stage) -> dict[str, str]:
+    cache = {"XDG_CACHE_HOME": str(job.workspace.cache)} if job.order.job.sandbox else {}
+    return cache | job.order.job.env | stage.env | variables(job, stage)
+
+
 def _start(job: JobTurn, activity: Activity, stage: Stage, new: NewRun, **notes: Any) -> Wait:
     job.state.launch = launch = Launch(child=new.id, activity=activity, **notes)
+    job.state.questions, job.state.answered = {}, {}
     job.changes.children.append((new, False))
-    job.emit("stage.started", stage=stage.name, activity=activity, child_id=new.id, agent=launch.agent)
+    if not job.state.polling_since:
+        job.emit("stage.started", stage=stage.name, activity=activity, child_id=new.id, agent=launch.agent)
     return await_child(job, launch)
 
 
@@ -107,12 +124,12 @@ def _registered_agent(job: JobTurn, order: CommandOrder, asked: Assignment) -> N
 def _order(job: JobTurn, activity: Activity, stage: Stage) -> CommandOrder:
     order, workspace = job.order, job.workspace
     sandbox = workspace.sandbox(network=order.job.network and stage.network, read_only=activity == "review")
+    needs_it = activity in ("until", "setup") or (stage.token and activity != "repair")
     return CommandOrder(
         folder=str(workspace.folder),
-        env=({"XDG_CACHE_HOME": str(workspace.cache)} if sandbox else {})
-        | order.job.env
-        | stage.env
-        | variables(job, stage),
+        env=environment(job, stage),
+        withheld=order.withheld,
+        token=order.repo.forge.variables if order.repo.forge and needs_it and not order.is_attached else [],
         timeout=stage.timeout or DEFAULT_TIMEOUT,
         budget_seconds=job.fleet.time_left(),
         stall=stage.stall,

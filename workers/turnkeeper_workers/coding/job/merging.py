@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from turnkeeper.plans import addresses
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Landing
 from turnkeeper_workers.coding.git import landing as branch
@@ -19,10 +20,15 @@ def merge(job: JobTurn, stage: Stage) -> Outcome:
         guards.refuse_stranded_work(job)
     if head == state.base:
         return _done(job, None)
-    if job.order.max_parallel and not (state.cleared or state.by_hand):
-        return job.wait_for("integration")
-    if not job.fleet.hold(branch.lock(job.target)):
-        return Wait()
+    is_on_a_server = not addresses.folder_of(job.order.repo.url)
+    if is_on_a_server and not (
+        state.landing or repairing.may_push(job, stage, job.order.final or job.target, state.onto)
+    ):
+        return NextTurn()
+    in_order = job.order.max_parallel and job.order.merge_order == "dispatch" and not (state.cleared or state.by_hand)
+    if in_order or not job.fleet.hold(branch.lock(job.target)):
+        job.changes.actions.append(actions.give_up("plan:"))
+        return job.wait_for("integration") if in_order else Wait()
 
     old = mirror.fetch(job.target)
     if state.landing and branch.has_landed(mirror, old, state.landing):
@@ -34,7 +40,7 @@ def merge(job: JobTurn, stage: Stage) -> Outcome:
         new = mirror.combine(old, head, f"Merge {job.order.plan}/{job.order.name}\n\nTurnkeeper-Job: {job.id}\n")
         if isinstance(new, Conflict):
             job.workspace.show_as_origin(job.target, old)
-            repairing.after_a_conflict(job, old, _name(job), new.files)
+            repairing.after_a_conflict(job, stage, old, _name(job), new.files)
             return NextTurn()
         state.landing = Landing(old=old, new=new)
     if state.landing.new == old:

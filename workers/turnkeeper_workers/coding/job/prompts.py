@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from turnkeeper.plans import templates
 from turnkeeper.plans.findings import Review
 from turnkeeper.plans.schema import Repair, Stage
 from turnkeeper.plans.states import Trouble
@@ -12,12 +13,8 @@ from turnkeeper_workers.coding.job.context import JobTurn
 _HASHED_FILES = 100
 
 
-def filled(job: JobTurn, template: str) -> str:
-    return template.replace("{input}", job.order.input)
-
-
 def for_work(job: JobTurn, stage: Stage) -> str:
-    return filled(job, stage.prompt or "{input}")
+    return job.filled(stage.prompt or templates.default_prompt(bool(job.order.item)))
 
 
 def for_repair(job: JobTurn, repair: Repair, trouble: Trouble) -> str:
@@ -31,19 +28,21 @@ def for_repair(job: JobTurn, repair: Repair, trouble: Trouble) -> str:
         task = "Fix the cause of this failure in the code. Do not weaken or skip the check: it will run again."
         failure = f'The stage "{trouble.stage}" failed. {trouble.text}'
     if repair.prompt:
-        return f"{filled(job, repair.prompt)}\n\n{failure}"
+        return f"{job.filled(repair.prompt)}\n\n{failure}"
     aim = next((for_work(job, each) for each in job.steps if each.agent), job.order.input)
     return "\n\n".join([task, *[f"The work in this repository was meant to do this:\n{aim}"] * bool(aim), failure])
 
 
 def for_review(job: JobTurn, stage: Stage) -> str:
     parts = [
-        filled(job, stage.prompt or "Review this code for faults."),
+        job.filled(stage.prompt or "Review this code for faults."),
         "You are a reviewer. Change no file and make no commit. End your answer with one JSON object of this schema:",
         json.dumps(Review.model_json_schema()),
     ]
     if job.order.input and "{input}" not in (stage.prompt or ""):
         parts.append(f"## The task\n{job.order.input}")
+    if job.order.item and "{item}" not in (stage.prompt or ""):
+        parts.append(f"## The ticket\n{job.order.item.text}")
     latest = {each.stage: each for each in job.evidence() if not each.agent and each.commit == job.saved.head}
     for name, each in latest.items():
         output = (each.diagnostics or {}).get("text", "")[-2000:]

@@ -14,7 +14,7 @@ from turnkeeper.plans.orders import Target
 from turnkeeper_workers.coding.git.mirror import Mirror
 from turnkeeper_workers.coding.git.program import Git, GitError
 from turnkeeper_workers.coding.git.workspace import Workspace
-from turnkeeper_workers.coding.job import interruptions, snapshots
+from turnkeeper_workers.coding.job import interruptions, setup_cache, snapshots
 from turnkeeper_workers.coding.job.context import Blocked, JobTurn
 from turnkeeper_workers.engine.outcomes import NextTurn, Outcome
 from turnkeeper_workers.engine.turn import actions
@@ -62,6 +62,10 @@ def provide_a_workspace(job: JobTurn) -> None:
         sandbox.prove(workspace.folder, job.host.environment())
     workspace.show_as_origin(job.target, state.onto or job.saved.head)
     state.set_up, state.tampered = 0, []
+    if source := setup_cache.restore(job):
+        workspace.accept_set_up(job.saved)
+        state.set_up = len(job.order.repo.setup)
+        job.record("setup", cache="hit", run_id=source)
     job.emit("workspace.built", host=job.host.id, path=str(workspace.folder), commit=job.saved.commit)
     job.store()  # Before it counts as built, or a crash could skip its set-up.
     workspace.finish(state.build, job.order.repo.copy_in)
@@ -74,7 +78,7 @@ def _pin_the_base(job: JobTurn) -> None:
     state.base = state.onto = order.commit or tip
     state.saved = job.mirror.snapshot_of(state.base)
     for name, each in order.siblings.items():
-        state.siblings[name] = each.commit or Mirror(job.host, each.url).fetch(each.source)
+        state.siblings[name] = each.commit or Mirror(job.host, each.url, forge=each.forge).fetch(each.source)
     job.store()
 
 

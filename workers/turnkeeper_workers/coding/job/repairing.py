@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from turnkeeper.plans.orders import Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Trouble
 from turnkeeper_workers.coding.git import uncommittable
 from turnkeeper_workers.coding.git.listing import listed
-from turnkeeper_workers.coding.job import guards, launching, prompts, snapshots
+from turnkeeper_workers.coding.git.mirror import Conflict
+from turnkeeper_workers.coding.job import committing, guards, launching, prompts, snapshots
 from turnkeeper_workers.coding.job.context import Blocked, Failed, JobTurn
 from turnkeeper_workers.coding.job.stage_result import StageResult
 from turnkeeper_workers.engine.outcomes import Outcome
@@ -28,8 +30,28 @@ def after_a_failure(job: JobTurn, stage: Stage, failure: str, output: str) -> No
         raise Failed("StageFailed", f'The stage "{stage.name}" failed{after}. {failure}\n{output[-2000:]}'.strip())
 
 
-def after_a_conflict(job: JobTurn, theirs: str, name: str, files: list[str]) -> None:
-    stage = job.merge_stage
+def may_push(job: JobTurn, stage: Stage, target: Target, old: str | None) -> bool:
+    if objection := committing.objection_to_a_push(job, target, old):
+        job.record("hook", objection)
+        after_a_failure(job, stage, objection, "")
+    return not objection
+
+
+def take_in(job: JobTurn, stage: Stage, theirs: str, name: str, message: str) -> bool:
+    """Merge a commit into the job's work. False means that it conflicts, and that a repair is due."""
+    new = job.mirror.combine(job.saved.head, theirs, message)
+    if isinstance(new, Conflict):
+        job.state.stage = stage.name
+        after_a_conflict(job, stage, theirs, name, new.files)
+        return False
+    if new != job.saved.head:
+        job.workspace.move_to(job.mirror.snapshot_of(new))
+        snapshots.save(job, "agent")
+        guards.check_commits(job)
+    return True
+
+
+def after_a_conflict(job: JobTurn, stage: Stage, theirs: str, name: str, files: list[str]) -> None:
     job.emit("merge.conflicted", files=files[:100], theirs=theirs)
     if not _ask_for_one(job, stage, Trouble(stage=stage.name, text=name, theirs=theirs, files=files)):
         raise Blocked(
@@ -55,11 +77,9 @@ def judge(job: JobTurn, ending: StageResult) -> None:
     state, failure = job.state, ending.failure
     trouble = state.trouble
     assert trouble
-    failure = failure or _objection(job, trouble)
+    failure = failure or _objection(job, trouble) or committing.commit(job, "agent", f"repair {trouble.stage}")
     if failure:
         discard(job)
-    else:
-        snapshots.commit_and_save(job, "agent", f"{job.order.name}: repair {trouble.stage}")
     ending.record(job, failure)
     state.trouble = state.began = None
     guards.check_commits(job)

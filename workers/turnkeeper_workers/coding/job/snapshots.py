@@ -14,7 +14,7 @@ from turnkeeper.redaction import Redactor
 from turnkeeper_workers.coding.git import uncommittable
 from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.job import guards
-from turnkeeper_workers.coding.job.context import Blocked, JobTurn
+from turnkeeper_workers.coding.job.context import JobTurn
 
 Author = Literal["agent", "command", "person"]
 
@@ -24,18 +24,13 @@ def save(job: JobTurn, author: Author) -> None:
     if (now := job.workspace.snapshot(before)) == before:
         return
     state.saved, state.ref, state.shared = now, job.workspace.keep(now.commit), False
-    if author == "command" and now.commit != now.head:
-        _note_litter(job, now)
+    if author == "command":
+        note_litter(job)
     if now.head != before.head:
         _void_what_has_passed(job, author)
     job.changes.records["diff"] = dumps(_diff(job))
     if not addresses.is_path(job.order.repo.url):
         share(job)
-
-
-def commit_and_save(job: JobTurn, author: Author, message: str) -> None:
-    job.workspace.commit_leftovers(message, job.state.litter)
-    save(job, author)
 
 
 def share(job: JobTurn) -> None:
@@ -84,23 +79,10 @@ def drop_dirty_files(job: JobTurn) -> None:
     job.state.saved = clean  # Its ref still leads to it.
 
 
-def take_in_what_a_person_did(job: JobTurn) -> None:
-    state, workspace = job.state, job.workspace
-    if state.tampered and not state.by_hand:
-        go_back_to(job, job.saved)
-    elif state.by_hand or ((job.stage.merge or job.stage.approval) and workspace.snapshot(job.saved) != job.saved):
-        if what := uncommittable.unfinished(workspace.git):
-            raise Blocked(f"{workspace.folder} has {what}. Finish that or abort it")
-        commit_and_save(job, "person", f"{job.order.name}: changes that were left uncommitted")
-    else:
-        save(job, "person")
-    state.touched, state.tampered = False, []
-
-
-def _note_litter(job: JobTurn, now: Snapshot) -> None:
+def note_litter(job: JobTurn) -> None:
     """What commands leave is not committed for an agent. Only those that prepare for one may change tracked files."""
-    state = job.state
-    for path, change in job.workspace.dirty(now.head, now.tree).items():
+    state, now = job.state, job.saved
+    for path, change in job.workspace.dirty(now.head, now.tree).items() if now.commit != now.head else ():
         if change.is_new or state.set_up < len(job.order.repo.setup) or state.stage in job.preparations:
             state.litter[path] = change.blob
         elif state.litter.get(path) != change.blob:
@@ -125,10 +107,12 @@ def _void_what_has_passed(job: JobTurn, author: Author) -> None:
     state = job.state
 
     def stands(stage: Stage, itself_only: bool) -> bool:
+        if stage.pushes:
+            return False
         if stage.name in job.preparations and state.stage not in job.preparations:
             return True
         if author == "command":  # Or two commands that commit would send each other back for ever.
-            return not (stage.review or stage.approval)
+            return not (stage.review or stage.approval or stage.until)
         return bool(stage.agent or stage.verdict == "commits") and (itself_only or not stage.check)
 
     state.passed = [name for name in state.passed if stands(job.named(name), False)]

@@ -8,24 +8,32 @@ from turnkeeper.plans.states import Launch
 from turnkeeper_workers.coding.git import uncommittable
 from turnkeeper_workers.coding.job import (
     checking,
+    committing,
     driving,
     guards,
     interruptions,
     launching,
     merging,
+    messages,
+    polling,
     repairing,
     reviewing,
+    setup_cache,
     snapshots,
 )
 from turnkeeper_workers.coding.job.context import Failed, JobTurn
 from turnkeeper_workers.coding.job.stage_result import StageResult
-from turnkeeper_workers.engine.outcomes import Block, NextTurn, Outcome
+from turnkeeper_workers.engine.outcomes import Block, NextTurn, Outcome, Wait
 from turnkeeper_workers.engine.turn import actions
 
 
 def attend(job: JobTurn, launch: Launch) -> Outcome:
     child = job.fleet.look([launch.child])[launch.child]
     is_overruled = job.state.by_hand and launch.activity not in ("setup", "test")
+    if is_overruled or child.status == Status.CANCELLED:
+        job.changes.closes += job.state.questions
+        job.state.questions = {}
+    messages.put_to_a_person(job, launch)
     if not child.status.ended:
         waiting = launching.await_child(job, launch)
         if is_overruled:
@@ -33,6 +41,10 @@ def attend(job: JobTurn, launch: Launch) -> Outcome:
         elif child.status == Status.BLOCKED:
             return Block(child.reason or "")
         return waiting
+    if job.state.questions:
+        return Wait()
+    if job.state.answered and job.turn.late_mail():  # It may say that the process has heard its answer.
+        return NextTurn()
     if is_overruled:
         job.state.launch = None
         if job.workspace.build == job.state.build:
@@ -42,7 +54,7 @@ def attend(job: JobTurn, launch: Launch) -> Outcome:
         return children
     else:
         judge(job, launch, child)
-    return NextTurn()
+    return polling.rest(job) if job.state.resting else NextTurn()
 
 
 def judge(job: JobTurn, launch: Launch, child: RunInfo) -> None:
@@ -62,6 +74,10 @@ def judge(job: JobTurn, launch: Launch, child: RunInfo) -> None:
         interruptions.absorb(job, launch, ending.error)
         return
     job.state.limited = 0
+    if job.state.answered:  # It has ended without the answer to its question, so it goes again with that.
+        _put_in_order(job, launch, was_counted=False)
+        job.emit("stage.interrupted", stage=stage.name, activity=launch.activity, cause="Answered")
+        return
     match launch.activity:
         case "setup":
             _judge_setup(job, ending)
@@ -71,6 +87,8 @@ def judge(job: JobTurn, launch: Launch, child: RunInfo) -> None:
             repairing.judge(job, ending)
         case "test":
             merging.judge_test(job, stage, ending)
+        case "until":
+            polling.judge(job, stage, ending)
         case "work" | "check":
             _judge_work(job, stage, ending)
 
@@ -91,6 +109,7 @@ def _judge_setup(job: JobTurn, ending: StageResult) -> None:
     if job.state.set_up + 1 == len(job.order.repo.setup):
         job.workspace.accept_set_up(job.saved)
         snapshots.save(job, "command")
+        setup_cache.keep(job)
     job.state.set_up += 1
 
 
@@ -99,8 +118,8 @@ def _judge_work(job: JobTurn, stage: Stage, ending: StageResult) -> None:
     failure = ending.failure or (_objection(job, stage, ending) if launch.activity == "work" else None)
     checked = {"commit": job.saved.head, "tree": job.saved.tree}
     if launch.agent and not failure:
-        snapshots.commit_and_save(job, "agent", f"{job.order.name}: {stage.name}")
-    else:
+        failure = committing.commit(job, "agent", stage.name)
+    if failure or not launch.agent:
         snapshots.save(job, "agent" if launch.agent else "command")
     if launch.agent:
         ending.record(job, failure)

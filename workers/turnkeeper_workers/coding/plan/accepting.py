@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.model import RunError, Status
+from turnkeeper.plans import templates
 from turnkeeper.plans.orders import Sibling
 from turnkeeper.plans.schema import Check, Job, Stage
 from turnkeeper_workers.coding.git import inputs
 from turnkeeper_workers.coding.git.mirror import Mirror
 from turnkeeper_workers.coding.plan.context import PlanTurn
+from turnkeeper_workers.coding.plan.results import is_own
 from turnkeeper_workers.engine.outcomes import Fail, Outcome, Wait
 from turnkeeper_workers.engine.turn import actions
 from turnkeeper_workers.steps import approvals
@@ -39,7 +39,8 @@ def accept(run: PlanTurn) -> Outcome:
 def _all_checks(run: PlanTurn) -> Iterator[tuple[str | None, str, Check]]:
     """Each with its job, if it has one, and its repository."""
     for name, job in run.plan.jobs.items():
-        if job.accept and (job.merges or not _result(run, name)["workspace"]):  # Or its work is in no final tree.
+        # Or its work is in no final tree.
+        if job.accept and is_own(result := run.result(name)) and (job.merges or not result["workspace"]):
             yield from ((name, run.plan.repo_of(job), check) for check in job.accept)
     yield from ((None, run.plan.repo_of(check), check) for check in run.plan.accept)
 
@@ -66,12 +67,16 @@ def _start(run: PlanTurn, repo: str, checks: list[Stage]) -> str:
     commits = _commits(run)
     others = {name: each for name, each in run.plan.repos.items() if name != repo}
     siblings = {
-        name: Sibling(url=each.url, source=run.target(name), commit=commits[name]) for name, each in others.items()
+        name: Sibling(url=each.url, source=run.target(name), commit=commits[name], forge=each.forge)
+        for name, each in others.items()
     }
     # The trees hold what sandboxed agents wrote, and the checks run it.
     jobs = run.plan.jobs.values()
     job = Job(stages=checks, sandbox=any(each.sandbox for each in jobs), network=all(each.network for each in jobs))
-    return run.start_job(f"accept {repo}", job, repo, commit=commits[repo], siblings=siblings)
+    items = {
+        f"{name}: {it.name}": item for name, item in run.order.item_of.items() for it in run.plan.jobs[name].accept
+    }
+    return run.start_job(f"accept {repo}", job, repo, commit=commits[repo], siblings=siblings, items=items)
 
 
 def _ask(run: PlanTurn) -> Outcome | None:
@@ -82,7 +87,7 @@ def _ask(run: PlanTurn) -> Outcome | None:
         name = f"{owner}: {check.name}" if owner else check.name
         request_id = digest(f"{run.id} {state.checked} {name}")[:10]
         if (answer := state.answers.get(request_id)) is None:
-            question = check.approval.replace("{input}", run.order.input)
+            question = templates.fill(check.approval, run.order.input, run.order.item_of.get(owner or ""))
             asking = approvals.request(request_id, name, {"commits": commits}, check.timeout, prompt=question)
             run.changes.requests.append(asking)
         elif failure := approvals.Decision(answer).objection:
@@ -94,12 +99,8 @@ def _ask(run: PlanTurn) -> Outcome | None:
 
 
 def _was_approved_as_it_is(run: PlanTurn, job: str, commit: str) -> bool:
-    result = _result(run, job)
+    result = run.result(job)
     return bool(result["commit"] == commit and not result["by_hand"])
-
-
-def _result(run: PlanTurn, job: str) -> Any:
-    return json.loads(run.turn.read([f"job/{job}"])[f"job/{job}"])
 
 
 def _commits(run: PlanTurn) -> dict[str, str]:
@@ -117,4 +118,5 @@ def changed_outside(run: PlanTurn, repo: str, mirror: Mirror) -> list[str]:
 def rejection(run: PlanTurn, cause: str) -> Fail:
     branches = ", ".join(f"{it.ref} of {it.url}" for it in map(run.target, run.plan.repos))
     way_on = f"The work is in {branches}. Mend the cause, there or elsewhere, then: turnkeeper retry {run.id}"
+    way_on += "\nOr send a job back to its agent: turnkeeper rework JOB NOTE"
     return Fail(RunError(type="NotAccepted", message=f"The plan was not accepted. {run.landed} {cause}\n{way_on}"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 from turnkeeper.model import RunInfo, Status
-from turnkeeper.plans import addresses, progress
+from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import JobOrder, PlanOrder, Target, integration_of, job_run
 from turnkeeper.plans.schema import File, Job
 from turnkeeper.plans.states import PlanState
@@ -23,14 +24,14 @@ class Parsed:
 
     def __init__(self, text: str) -> None:
         self.order = PlanOrder.model_validate_json(text)
-        self.integrates = self.order.plan.integrates
+        self.integrates = self.order.unrolled.integrates
 
     @cached_property
     def upstream(self) -> dict[str, set[str]]:
         """For each job, the repositories of all that it needs, directly or not."""
-        plan = self.order.plan
+        plan = self.order.unrolled
         found: dict[str, set[str]] = {}
-        for name in progress.in_order(plan):
+        for name in plan.in_order():
             needs = plan.jobs[name].needs
             found[name] = {repo for need in needs for repo in (plan.repo_of(plan.jobs[need]), *found[need])}
         return found
@@ -41,7 +42,7 @@ class PlanTurn(SupervisingTurn):
 
     def __init__(self, turn: Turn, host: Host, parsed: Parsed) -> None:
         super().__init__(turn, host)
-        self.parsed, self.order, self.plan = parsed, parsed.order, parsed.order.plan
+        self.parsed, self.order, self.plan = parsed, parsed.order, parsed.order.unrolled
         self.state = PlanState.model_validate(turn.run.checkpoint or {})
 
     def enter(self, phase: Any) -> NextTurn:
@@ -55,10 +56,19 @@ class PlanTurn(SupervisingTurn):
                 if repo.url not in self.host.repos:
                     self.changes.actions.append(actions.route(addresses.queue(repo.url)))
                     return NextTurn()
-                if outcome := action(name, Mirror(self.host, repo.url)):
+                if outcome := action(name, self.mirror(name)):
                     return outcome
                 self.state.visited.append(name)
         return None
+
+    def mirror(self, repo: str) -> Mirror:
+        spec = self.plan.repos[repo]
+        return Mirror(self.host, spec.url, forge=spec.forge, committer=self.plan.committer)
+
+    def result(self, job: str) -> dict[str, Any]:
+        """Of a job that is done."""
+        name = f"job/{job}"
+        return dict(json.loads(self.changes.records.get(name) or self.turn.read([name])[name]))
 
     def target(self, repo: str) -> Target:
         """Where the repository's jobs start and merge."""
@@ -80,16 +90,22 @@ class PlanTurn(SupervisingTurn):
     def start_job(self, name: str, job: Job, repo: str, **details: Any) -> str:
         plan, place = self.plan, self.state.places[repo]
         inherited = {"sandbox": plan.sandbox or job.sandbox, "network": plan.network and job.network}
+        committer, driver = plan.committer, self.order.driver
+        env = (committer.variables if committer else {}) | plan.env | job.env
+        tokens = [name for each in plan.repos.values() if each.forge for name in each.forge.variables]
         order = JobOrder(
             plan=plan.name,
             name=name,
-            job=job.model_copy(update=inherited | {"env": plan.env | job.env}),
+            job=job.model_copy(update=inherited | {"env": env, "each": None}),
             repo_name=repo,
             repo=plan.repos[repo],
             agents=plan.agents,
             folder=self.order.folder,
             input=self.order.input,
             interrupted=plan.interrupted,
+            committer=committer,
+            withheld=sorted({*tokens, *(driver.withheld if driver else ())}),
+            is_attached=bool(driver),
             target=self.target(repo),
             final=place.into,
             hashes={file.path: self.first_hash(file, repo) for stage in job.steps for file in stage.inputs},

@@ -39,6 +39,8 @@ def _look_at(run: PlanTurn, name: str, mirror: Mirror) -> Outcome | None:
         return _refusal(f"{flaw}.")
     into = _open_the_drivers_branch(run, driver, repo, mirror) if driver else mirror.branch(repo.into)
     base = mirror.fetch(into)
+    if plan.merges_into(name) and (warning := checkouts.dirty(into.url, into.ref, mirror.env)):
+        run.emit("plan.warned", warning=warning)
 
     stages = [(plan.repo_of(job), stage) for job in plan.jobs.values() for stage in job.steps]
     stages += [(plan.repo_of(check), check) for check in plan.accept]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from turnkeeper import queues
 from turnkeeper.plans.states import Landing
 from turnkeeper_workers.coding.git import errors
 from turnkeeper_workers.coding.git import landing as branch
 from turnkeeper_workers.coding.git.listing import listed
 from turnkeeper_workers.coding.git.mirror import Conflict, Mirror
 from turnkeeper_workers.coding.git.program import GitError
-from turnkeeper_workers.coding.plan import accepting
+from turnkeeper_workers.coding.plan import accepting, results
 from turnkeeper_workers.coding.plan.context import PlanTurn
-from turnkeeper_workers.coding.plan.scheduling import completion
-from turnkeeper_workers.engine.outcomes import Block, Outcome, Retry, Wait
+from turnkeeper_workers.engine.outcomes import Block, CleanedUp, Complete, Outcome, Retry, Wait
 from turnkeeper_workers.engine.turn import actions
 
 
@@ -28,7 +28,24 @@ def verify(run: PlanTurn) -> Outcome:
 
 
 def land(run: PlanTurn) -> Outcome:
-    return _visit(run, _land) or completion(run)
+    return _visit(run, _land) or Complete(results.summary(run))
+
+
+def in_doubt(run: PlanTurn) -> dict[str, Landing]:
+    """By repository, the landings that may have happened."""
+    places = run.state.places.items()
+    return {
+        name: it.landing for name, it in places if it.landing and it.landing.recorded and it.landed != it.landing.new
+    }
+
+
+def after_a_cancel(run: PlanTurn) -> Outcome:
+    for name, landing in in_doubt(run).items():
+        if run.plan.repos[name].url in run.host.repos:
+            mirror = run.mirror(name)
+            if branch.has_landed(mirror, mirror.fetch(run.state.places[name].into), landing):
+                _note_landed(run, name, landing)
+    return CleanedUp(results.summary(run))
 
 
 def _visit(run: PlanTurn, action: Callable[[PlanTurn, str, Mirror], Outcome | None]) -> Outcome | None:
@@ -70,6 +87,9 @@ def _verify(run: PlanTurn, name: str, mirror: Mirror) -> Outcome | None:
         return run.enter("combine")
     if changed := accepting.changed_outside(run, name, mirror):
         return accepting.rejection(run, f"These inputs have changed since they were checked: {listed(changed)}.")
+    for job in results.integrated_tickets(run, name):
+        if taken := run.fleet.take_ticket(run.order.ticket(job) or "", job, run.id):
+            return accepting.rejection(run, f'Run {taken.plan_id} has taken the ticket "{job}" meanwhile.')
     if place.landing.new != place.landing.old:
         branch.check(mirror, place.into, place.landing)
     return None
@@ -89,7 +109,9 @@ def _land(run: PlanTurn, name: str, mirror: Mirror) -> Outcome | None:
         branch.check(mirror, place.into, landing)
         landing.recorded = True
         run.emit("merge.recorded", repo=name, into=str(place.into), old=landing.old, new=landing.new)
-        run.changes.actions.append(actions.unless_cancelled)
+        # Pinned, it has a turn after a cancel, in which to find out whether the branch has moved.
+        here = queues.on_host(run.turn.run.queue, run.host.id)
+        run.changes.actions += [actions.unless_cancelled, actions.route(here, pinned=True)]
         run.store()
         has_landed = branch.land(mirror, place.into, landing)
     run.changes.actions.append(actions.release("merge:"))
@@ -106,6 +128,7 @@ def _note_landed(run: PlanTurn, name: str, landing: Landing) -> None:
     place = run.state.places[name]
     if place.landed != landing.new:
         place.landed = landing.new
+        results.finish_tickets(run, name)
         run.emit("merge.landed", repo=name, into=str(place.into), old=landing.old, new=landing.new, by=None)
 
 

@@ -106,6 +106,8 @@ class Relay:
                 checkout.remove(where.folder)
         elif not where.is_supervised and run.waits_for & {"process", "orphan"}:
             self._wake(run.id)
+        else:
+            self._server.deliver_answers(run.id)
 
     def _wake(self, run_id: str) -> None:
         where = self.host.spool(run_id)

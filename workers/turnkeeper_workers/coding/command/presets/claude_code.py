@@ -56,8 +56,8 @@ class ClaudeCode(Reader):
     @staticmethod
     def move_state(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
         settings = state.locate(environment, "CLAUDE_CONFIG_DIR", ".claude")
-        state.copy(settings, folder, ".credentials.json", "settings.json", "CLAUDE.md")
-        state.copy(settings, folder, "agents", "commands", "rules", "skills")
+        state.copy_login(settings, folder, ".credentials.json")
+        state.copy(settings, folder, "settings.json", "CLAUDE.md", "agents", "commands", "rules", "skills")
         # By default this file is beside the folder of settings, but it is inside one that the variable names.
         state.copy(state.locate(environment, "CLAUDE_CONFIG_DIR", ""), folder, ".claude.json")
         return {"CLAUDE_CONFIG_DIR": str(folder)}

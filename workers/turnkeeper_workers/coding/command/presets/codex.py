@@ -37,7 +37,8 @@ class Codex(Reader):
     @staticmethod
     def move_state(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
         home = state.locate(environment, "CODEX_HOME", ".codex")
-        state.copy(home, folder, "auth.json", "config.toml", "*.config.toml", "AGENTS.md", "rules", "skills")
+        state.copy_login(home, folder, "auth.json")
+        state.copy(home, folder, "config.toml", "*.config.toml", "AGENTS.md", "rules", "skills")
         return {"CODEX_HOME": str(folder)}
 
     def _read_stderr(self, line: str) -> str:

@@ -54,7 +54,7 @@ class OpenCode(Reader):
     @staticmethod
     def move_state(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
         data = state.locate(environment, "XDG_DATA_HOME", ".local/share")
-        state.copy(data / "opencode", folder / "data/opencode", "auth.json", "mcp-auth.json")
+        state.copy_login(data / "opencode", folder / "data/opencode", "auth.json", "mcp-auth.json")
         # OpenCode writes among its settings too. The variable moves those of every program, so the rest are linked.
         config = state.locate(environment, "XDG_CONFIG_HOME", ".config").absolute()
         settings = [path for path in config.glob("opencode/*") if path.name != "node_modules"]

@@ -48,6 +48,8 @@ class Watch:
         self._pipes.register(child.stderr, selectors.EVENT_READ)
         self._listens = True
         self._signalled = False
+        self._waited = 0.0
+        """For a person."""
         self._heard_at = time.monotonic()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self, "_signalled", True))
@@ -66,7 +68,8 @@ class Watch:
         for _ in self._ticks(1):  # Only a process that could not be killed still has the pipes.
             if not self._pipes.get_map():
                 break
-        return {"ending": ending, "code": self._child.code, "seconds": time.monotonic() - began, **self._output.close()}
+        seconds = time.monotonic() - began - self._waited
+        return {"ending": ending, "code": self._child.code, "seconds": seconds, **self._output.close()}
 
     def _await_release(self) -> bool:
         began = time.monotonic()
@@ -79,8 +82,11 @@ class Watch:
         return False
 
     def _await_ending(self, began: float) -> str:
-        order, finished_at = self._order, None
+        order, finished_at, last = self._order, None, began
         for now in self._ticks(float("inf")):
+            if self._where.open_questions:
+                self._waited, self._heard_at = self._waited + now - last, now
+            last = now
             if self._child.code is not None:
                 return "exited"
             if self._output.is_finished:
@@ -90,7 +96,7 @@ class Watch:
                 return "signalled"
             elif self._where.stop.exists() or not self._where.order.exists():
                 return "stopped"
-            elif now - began >= order["timeout"]:
+            elif now - began - self._waited >= order["timeout"]:
                 return "timeout"
             elif order["stall"] and now - self._heard_at >= order["stall"]:
                 return "stalled"
