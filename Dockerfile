@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm
 # Jobs need git 2.38 or later, and their sandbox needs bubblewrap.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap git openssh-client tini \
+    && apt-get install --yes --no-install-recommends bubblewrap git git-lfs openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/turnkeeper turnkeeper
 

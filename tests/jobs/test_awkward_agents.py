@@ -3,7 +3,6 @@
 import pytest
 
 from support.repos import MERGE, Repo, agent, gate, git, note, notes, plan, repair, saved
-from turnkeeper import WrongStatus
 
 COMMIT = "git add -A; git commit -qm work"
 
@@ -177,8 +176,6 @@ def test_a_persons_work_in_a_failed_jobs_workspace_outlives_a_retry(yard, repo, 
     run = yard.run(plan(repo, agent('touch a; test -e "$PROBE/gate-mended"'), MERGE))
     (yard.workspace(yard.job(run)) / "mine").touch()
     probe.open("mended")
-    with pytest.raises(WrongStatus, match=f"turnkeeper retry {run.id}"):
-        yard.job(run).retry()
 
     assert (yard.finish(run.retry()).status, kept(yard, repo, run)) == ("completed", [{"README", "a", "mine"}])
 

@@ -173,7 +173,7 @@ def test_a_repositorys_hooks_guard_its_branch_and_see_nothing_else(yard, repo):
         hook.write_text(f'#!/bin/sh\n{note(name)}\necho Not on a Friday\ntest -e "$PROBE/monday"\n')
         hook.chmod(0o755)
 
-    run = yard.run(plan(repo, agent("touch a; git add a; git commit -qm a"), MERGE))
+    run = yard.run(plan(repo, agent("touch a; git add a; git commit -nqm a"), MERGE))
     assert (run.status, "Not on a Friday" in run.reason, notes()) == ("blocked", True, ["pre-receive"])
 
     (repo.folder.parent / "monday").touch()

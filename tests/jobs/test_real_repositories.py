@@ -90,14 +90,14 @@ def test_a_pre_commit_hook_that_refuses_fails_the_stage_with_its_words(yard, rep
 
 def test_checks_see_what_a_hook_has_committed_and_not_what_it_left(yard, repo):
     repo.hook("pre-commit", "echo formatted > a; git add a; echo left > README")
-    repo.hook("commit-msg", 'grep -q "^fix: " "$1"')
+    repo.hook("commit-msg", 'grep -q "^feat: " "$1"')
     stages = [agent("echo raw > a"), {"run": "grep formatted a && grep hello README"}, MERGE]
     assert "hook" in yard.run(plan(repo, *stages)).error.message
-    yard.run(plan(repo, *stages, job={"commit_message": "fix: {input}"}), "it")
+    yard.run(plan(repo, *stages, job={"commit_message": "feat: {input}"}), "it")
     assert (repo.read("a"), repo.read("README"), repo.git("log", "-1", "--format=%s")) == (
         "formatted",
         "hello",
-        "fix: it",
+        "feat: it",
     )
 
 
@@ -127,18 +127,17 @@ def test_merge_attributes_and_drivers_hold(yard, repo, probe, attribute, script,
     assert (repo.read("sub/f")[0], repo.read("sub/f")[-3:]) == ("1", result or "7\ny")
 
 
-def test_filters_line_endings_and_a_persons_own_excludes_hold(yard, repo):
+def test_filters_and_line_endings_hold(yard, repo):
     repo.commit({".gitattributes": "*.secret filter=rot\n*.txt text\n"})
-    content = plan(repo, agent(f"{note('up')}; echo abc > a.secret; printf 'a\\r\\nb' > a.txt; touch a.local"), MERGE)
+    content = plan(repo, agent(f"{note('up')}; echo abc > a.secret; printf 'a\\r\\nb' > a.txt"), MERGE)
     assert ('names the filter "rot"' in yard.run(content).reason, notes()) == (True, [])
 
     for direction in ("clean", "smudge"):
         repo.git("config", f"filter.rot.{direction}", "tr a-z n-za-m")
-    (repo.folder / ".git/info/exclude").write_text("*.local")
     yard.run(content)
 
     assert (repo.read("a.secret"), (repo.folder / "a.secret").read_text()) == ("nop", "abc\n")
-    assert (repo.git("cat-file", "-s", "trunk:a.txt"), "a.local" in repo.files()) == ("3", False)
+    assert repo.git("cat-file", "-s", "trunk:a.txt") == "3"
 
 
 def test_commits_and_merges_are_signed_or_the_job_is_refused(yard, repo, probe, tmp_path):
@@ -169,6 +168,9 @@ def test_a_layout_or_a_setting_is_no_obstacle(yard, repo, tmp_path, global_confi
         repo.commit({"deep/file": "deep"})
     else:
         git(tmp_path, "clone", *words.get(layout, []), *["--bare"] * (layout == "insteadOf"), repo.url, top)
+    if layout == "separate":
+        assert "switch to another" in yard.run(plan(repo, MERGE, settings={"url": str(url)})).error.message
+        git(top, "switch", "-c", "another")
     if layout == "insteadOf":
         global_config(f"url.{top}.insteadOf", url := "work:app")
     strict = "safe.bareRepository=explicit diff.noprefix=true diff.renames=copies color.ui=always merge.ff=only"
@@ -177,12 +179,16 @@ def test_a_layout_or_a_setting_is_no_obstacle(yard, repo, tmp_path, global_confi
     ):
         global_config(*setting.split("="))
 
-    run = yard.run(plan(repo, agent("cp deep/file a"), MERGE, settings={"url": str(url)}))
+    run = yard.run(plan(repo, agent("cp deep/file a"), MERGE, settings={"url": str(url), "into": "trunk"}))
 
     assert (run.status, git(top, "show", "trunk:a"), git(top, "show", "trunk:deep/file")) == (
         "completed",
         "deep",
         "deep",
+    )
+    assert layout in ("insteadOf", "separate") or ((top / "a").read_text(), git(top, "status", "--short")) == (
+        "deep",
+        "",
     )
 
 

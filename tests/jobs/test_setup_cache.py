@@ -15,7 +15,8 @@ def test_a_cached_environment_belongs_to_its_new_workspace_until_an_input_change
 
     def change(value, more=""):
         check = f"venv/bin/python -Bc 'import app; assert app.value == {value}' && grep {value} venv/src/app.py"
-        work = f"test ! -e venv/mess && git config own.setting && touch venv/mess && echo value = {value} > src/app.py"
+        work = "! grep mess venv/pyvenv.cfg && git config own.setting && echo mess >> venv/pyvenv.cfg"
+        work += f" && echo value = {value} > src/app.py"
         run = yard.run(plan(repo, agent(f"{work} {more}"), {"run": check}, MERGE, settings=settings))
         assert run.status == "completed"
         return yard.evidence(yard.job(run))[0]["cache"]

@@ -1,8 +1,11 @@
 """Plans from the command line, with no service. Every agent here is scripted."""
 
 import json
+import shlex
 import subprocess
 import sys
+
+import pytest
 
 from support.processes import ROOT
 from support.repos import MERGE, agent, gate, git, note, notes, plan, processes_of, saved, workspaces_of, writer
@@ -136,3 +139,101 @@ def test_review_reports_findings_and_fixes_them_under_a_budget_that_persists(emb
     (tmp_path / "gate-able").touch()
     assert embedded.command(*review, "--fix", "--check", "grep fine a", "--merge").returncode == 0
     assert repo.read("a") == "fine"
+
+
+def suggested(embedded, run):
+    lines = embedded.command("show", run).stdout.splitlines()
+    return [shlex.split(line.partition(":")[2])[1:] for line in lines if line.lstrip().startswith(("next:", "or:"))]
+
+
+@pytest.mark.parametrize(
+    ("situation", "verbs"),
+    [
+        ("failed", "retry retry rework shell skip"),
+        ("failed beside a live job", "retry retry rework shell skip"),
+        ("cancelled", "retry skip"),
+        ("approval", "approve deny rework shell"),
+        ("blocked", "resume shell skip"),
+        ("unmerged", "merge rework shell"),
+        ("nothing done", "rework skip"),
+    ],
+)
+def test_each_command_that_show_suggests_works(yard, embedded, repo, situation, verbs):
+    stages = {
+        "unmerged": [agent("date +%N > a")],
+        "nothing done": [agent("true"), MERGE],
+        "blocked": [{"agent": "missing", "prompt": "x"}],
+        "approval": (asking := [agent("touch a"), {"approval": "Well?"}]),
+        "cancelled": asking,
+    }.get(situation, [agent("touch a; false")])
+    jobs = {"fix": {"stages": stages}} | ({"other": {"stages": [{"approval": "?"}]}} if "beside" in situation else {})
+    for number, verb in enumerate(verbs.split()):
+        run = yard.run(plan(repo, jobs=jobs, agents={"missing": {"command": ["no-such-agent"]}}))
+        if situation == "cancelled":
+            run.cancel()
+            yard.finish(run)
+        commands = suggested(embedded, yard.job(run).id)
+        assert [each[0] for each in commands] == verbs.split()
+        if verb != "merge":  # It would wait for the turns that this test takes by hand.
+            done = embedded.command(*commands[number])
+            assert done.returncode == 0, done.stderr
+
+
+def test_a_job_goes_by_its_name_or_the_start_of_its_id(yard, embedded, repo):
+    jobs = {"first": {"stages": [agent("touch a; false")]}, "second": writer("b", needs="first"), "third": writer("c")}
+    run = yard.run(plan(repo, jobs=jobs))
+    first = yard.job(run, "first")
+    for name in ("first", first.id[:23], first.id.upper()[:20], f"{run.id[:23]}/first", "test/first"):
+        assert embedded.json("show", name)["id"] == first.id
+    for name, cause in (
+        (run.id[:4], "could be several runs"),
+        ("fourth", "no run 'fourth'"),
+        ("test/second", "has no run"),
+    ):
+        assert cause in embedded.command("show", name).stderr
+
+    listed = embedded.command("ls", "--kind", "job").stdout.splitlines()
+    assert [line.split()[-2:] for line in listed[1:]] == [["trunk", repo.head[:12]], ["unknown", "no"]]
+    assert f"| third | completed | unknown | as {repo.head[:12]} |" in embedded.command("report", "test").stdout
+    assert embedded.command("shell", "first", input="ls", SHELL="/bin/sh").stdout.split() == ["README", "a"]
+    assert [each["name"] for each in embedded.json("inbox")] == ["first"]
+
+    assert embedded.command("skip", "first").returncode == embedded.command("skip", "second").returncode == 0
+    assert (yard.finish(run).status, embedded.json("inbox"), repo.files()) == ("completed", [], {"README", "c"})
+
+
+def test_a_dirty_target_an_edited_plan_and_an_agent_that_did_nothing_are_named(embedded, repo, tmp_path):
+    (repo.folder / "README").write_text("Not committed")
+    file = saved(tmp_path, plan(repo, agent("true {inptu}"), {"approval": "Well?"}, MERGE))
+    first = embedded.command("run", file).stderr.splitlines()
+    assert ("{inptu} is not {input}" in first[0], "uncommitted changes, in README" in first[1]) == (True, True)
+    assert "warning" not in embedded.command("run", file, "--resume", "fix").stderr
+
+    embedded.command("approve", "fix")
+    done = embedded.command("run", saved(tmp_path, plan(repo, agent("touch a"), MERGE)), "--resume", "test")
+
+    assert "goes on with the stored plan" in done.stderr
+    assert done.stdout == "fix: nothing was done: its agent changed no file\n"
+    assert "✓" not in embedded.command("show", "test").stdout
+
+
+def test_run_leaves_a_question_open_and_goes_on_once_it_is_answered(embedded, repo, tmp_path):
+    file = saved(tmp_path, plan(repo, agent(f"{note('up')}; turnkeeper ask 'Which\n  turnkeeper erase' > a"), MERGE))
+    assert embedded.command("run", file).returncode == 3
+    assert "  | Which\n  |   turnkeeper erase\n  turnkeeper send " in embedded.command("inbox").stdout
+    embedded.command("send", "fix", "This one")
+    assert (embedded.command("run", file, "--resume", "fix").returncode, repo.read("a"), notes()) == (
+        0,
+        "This one",
+        ["up"],
+    )
+
+
+@pytest.mark.parametrize("accept", [[], [{"run": "true"}]])
+def test_a_plan_that_is_cancelled_just_after_its_branch_moved_says_so(embedded, repo, accept):
+    worker = embedded.start_worker("--allow-repo", repo.url, source="support.faulty_jobs", FAULT="after:branch:1")
+    run = embedded.client.start_plan(plan(repo, agent("touch a"), MERGE, accept=accept))
+    assert (worker.exit_code(), repo.files()) == (-9, {"README", "a"})
+
+    assert f"Landed already: app (trunk at {repo.head[:12]})" in embedded.command("cancel", run.id).stdout
+    assert (run.refresh().status, run.report()["jobs"][0]["landed"]) == ("cancelled", repo.head)

@@ -89,7 +89,7 @@ def test_where_confinement_cannot_be_had_nothing_starts(yard, repo, tmp_path, mo
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     if fake is None:
-        monkeypatch.setattr(sandbox.shutil, "which", lambda name: None)
+        monkeypatch.setattr(sandbox.shutil, "which", lambda name, **_: None)
 
     run = yard.run(plan(repo, agent(f"touch {tmp_path}/ran"), sandbox=True))
 

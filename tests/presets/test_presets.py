@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from turnkeeper.model import Usage
+from turnkeeper_workers.coding.command.collecting import usage_of
+from turnkeeper_workers.coding.command.order import Assignment, CommandOrder
 from turnkeeper_workers.coding.command.presets import PRESETS
 from turnkeeper_workers.coding.command.presets.protocol import Report, Task
+from turnkeeper_workers.steps.usage import price
 
 RECORDED = Path(__file__).parent / "recorded"
 THREE_REQUESTS = {"input_tokens": 450, "output_tokens": 60, "cache_read_tokens": 120, "cache_write_tokens": 30}
@@ -248,11 +251,37 @@ def test_moved_state_has_the_users_files(preset, login, variable, copy, tmp_path
     home, first, second = tmp_path / "home", tmp_path / "first", tmp_path / "second"
     for folder in ((home / login).parent, first, second):
         folder.mkdir(parents=True)
-    (home / login).write_text("mine")
+    (home / login).write_text('"mine"')
 
     from_home = PRESETS[preset].move_state(first, {"HOME": str(home)})
     from_variables = PRESETS[preset].move_state(second, {"HOME": str(tmp_path / "nowhere"), **from_home})
 
-    assert Path(from_home[variable], copy).read_text() == "mine"
-    assert Path(from_variables[variable], copy).read_text() == "mine"
+    assert Path(from_home[variable], copy).read_text() == '"mine"'
+    assert Path(from_variables[variable], copy).read_text() == '"mine"'
     assert all(Path(path).is_relative_to(second) for path in from_variables.values())
+
+
+@pytest.mark.parametrize(
+    ("preset", "login", "content"),
+    [
+        ("claude-code", ".claude/.credentials.json", {"claudeAiOauth": {"accessToken": "now", "refreshToken": "once"}}),
+        ("codex", ".codex/auth.json", {"tokens": {"access_token": "now", "refresh_token": "once"}}),
+        ("opencode", ".local/share/opencode/auth.json", {"openai": {"access": "now", "refresh": "once"}}),
+    ],
+)
+def test_a_sandbox_cannot_use_up_the_users_refresh_token(preset, login, content, tmp_path):
+    (original := tmp_path / "home" / login).parent.mkdir(parents=True)
+    original.write_text(json.dumps(content))
+    (tmp_path / "state").mkdir()
+
+    PRESETS[preset].move_state(tmp_path / "state", {"HOME": str(tmp_path / "home")})
+
+    [copy] = (tmp_path / "state").rglob(original.name)
+    assert copy.read_text() == original.read_text().replace("once", "") != original.read_text()
+
+
+def test_the_total_of_many_requests_is_not_priced_as_one_with_a_long_context():
+    one = {"input_tokens": 50_003, "cache_read_tokens": 45_001, "output_tokens": 1007}
+    report = {"usage": {name: 20 * amount for name, amount in one.items()}, "model": None}
+    order = CommandOrder(folder=".", agent=Assignment(name="codex", prompt="", model="gpt-5.4"))
+    assert usage_of(order, {"report": report})["usd"] == pytest.approx(20 * price(one, "gpt-5.4"))

@@ -83,7 +83,7 @@ class Gitea:
     def call(self, method, path, **fields):
         headers = {"Authorization": f"token {self.token}", "Content-Type": "application/json"}
         request = urllib.request.Request(
-            f"{self.site}/api/v1{path}", json.dumps(fields).encode(), headers, method=method
+            f"{self.site}/api/v1{path}", json.dumps(fields).encode() if fields else None, headers, method=method
         )
         with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=self.certificate)) as response:
             return json.loads(response.read() or "null")

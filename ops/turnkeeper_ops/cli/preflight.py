@@ -20,7 +20,7 @@ from turnkeeper_workers.coding.git.program import Git, GitError
 
 def refuse_unfit_repos(file: PlanFile, *, must_be_here: bool) -> None:
     """For `start`, a path may exist on the workers' machines alone."""
-    found = ((name, _flaw(repo, must_be_here)) for name, repo in file.plan.repos.items())
+    found = ((name, _flaw(repo, must_be_here, file.plan.merges_into(name))) for name, repo in file.plan.repos.items())
     file.refuse(Fault(("repos", name), f"{flaw}.") for name, flaw in found if flaw)
 
 
@@ -63,12 +63,12 @@ def notes(plan: Plan) -> Iterator[str]:
         yield "Its sandbox needs bubblewrap, which this machine lacks."
 
 
-def _flaw(repo: Repo, must_be_here: bool) -> str | None:
+def _flaw(repo: Repo, must_be_here: bool, merges: bool) -> str | None:
     folder, ref = addresses.folder_of(repo.url), repo.into and f"refs/heads/{repo.into}"
     if folder is None or not (must_be_here or folder.exists()):
         return None
     try:
-        if flaw := checkouts.unfit(repo.url, ref, os.environ):
+        if flaw := checkouts.unfit(repo.url, ref, os.environ, merges=merges):
             return flaw
         if not Git(folder).says("rev-parse", "--verify", ref or "HEAD"):
             return f'{folder} has no branch "{repo.into}"' if ref else f"{folder} has no commit yet. Make one"

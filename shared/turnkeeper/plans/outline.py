@@ -78,7 +78,7 @@ class Outline:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise InvalidInput(f"{self.name}:{line}: a key must be a word. Quote a value that starts with a brace.")
-            if node.flow_style and _has_no_colon(key, value):
+            if node.flow_style and own and _has_no_colon(key, value):
                 raise InvalidInput(
                     f"{self.name}:{line}: between braces a comma ends a value, so {key.value!r:.60} is cut off. "
                     "Quote the value that it belongs to."

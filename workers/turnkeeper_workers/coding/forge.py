@@ -28,12 +28,11 @@ class PullRequest(NamedTuple):
     number: int
     url: str
     is_open: bool
-    commit: str
     body: str
 
     @classmethod
     def of(cls, data: Any) -> PullRequest:
-        return cls(data["number"], data["html_url"], data["state"] == "open", data["head"]["sha"], data["body"] or "")
+        return cls(data["number"], data["html_url"], data["state"] == "open", data["body"] or "")
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

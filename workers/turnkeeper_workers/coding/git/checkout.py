@@ -24,8 +24,7 @@ def create(folder: Path, mirror: Mirror, branch: str, at: Snapshot, wrap: Callab
     hashing = "sha256" if len(at.head) == 64 else "sha1"
     git("init", "--quiet", "--template=", f"--initial-branch={branch}", f"--object-format={hashing}")
     (own / "info").mkdir(exist_ok=True)
-    for name in ("exclude", "attributes"):
-        (own / "info" / name).write_text(mirror.own.info(name), errors="surrogateescape")
+    (own / "info/attributes").write_text(mirror.own.attributes, errors="surrogateescape")
     (own / "objects/info/alternates").write_bytes(os.fsencode(mirror.folder / "objects") + b"\n")
     if tags := mirror.git.run("show-ref", "--tags", ok=(0, 1))[1]:
         (own / "packed-refs").write_bytes(tags)

@@ -23,7 +23,7 @@ _OPERATIONS = {
 _DETACHED_FROM = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
 
 
-def unfit(url: str, ref: str | None, env: Mapping[str, str]) -> str | None:
+def unfit(url: str, ref: str | None, env: Mapping[str, str], *, merges: bool) -> str | None:
     """Why no work should start on a repository."""
     if (folder := addresses.folder_of(url)) is None:
         return None
@@ -31,6 +31,13 @@ def unfit(url: str, ref: str | None, env: Mapping[str, str]) -> str | None:
         return f"{folder} is not a git repository. Give the top folder of one as its `url`"
     if Git(folder, env).says("config", "--get-regexp", r"^(remote\..*\.promisor|extensions\.partialclone)$"):
         return f"{folder} is a partial clone, which git cannot fetch from. Give its remote's URL"
+    if merges and (folder / ".git").is_file():
+        found = Git(folder, env)("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir").split("\n")
+        if found[0] == found[1] and ref in (None, Git(folder, env)("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))):
+            return (
+                f"{folder} is a submodule or has a separate git directory, and git cannot move a branch that is "
+                "checked out there. Name the branch with `into`, and switch to another"
+            )
     for git, _ in _on(url, ref, env):
         if files := set(git.items("diff", "--name-only", "--diff-filter=U", "-z")):
             return f"{git.folder} is in the middle of a conflict, in {listed(files)}. Resolve it or abort it"

@@ -173,7 +173,7 @@ class Mirror:
         if self.contains(head, old):
             return head
         as_theirs = replace(self.git, options=[*self.git.options, *self.own.options])
-        with attributes.in_force(as_theirs, old, self.own.info("attributes")) as git:
+        with attributes.in_force(as_theirs, old, self.own.attributes) as git:
             merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z")
             status, output = git.run(*merge, old, head, ok=(0, 1))
         tree, *files = os.fsdecode(output).split("\0")[:-1]

@@ -13,7 +13,7 @@ from turnkeeper_workers.coding.git.program import Git
 
 _INHERITED = (
     r"^((user|author|committer|gpg|filter)\..*|merge\..*\.(driver|recursive)|merge\.renormalize|commit\.gpgsign"
-    r"|i18n\.commitencoding|core\.(autocrlf|eol|safecrlf|whitespace|attributesfile|excludesfile|hookspath))$"
+    r"|i18n\.commitencoding|core\.(autocrlf|eol|safecrlf|whitespace|attributesfile|hookspath))$"
 )
 _NOBODY = {"user.name": "Turnkeeper", "user.email": "turnkeeper@localhost"}
 _GATES = ("pre-commit", "prepare-commit-msg", "commit-msg", "pre-push")
@@ -52,9 +52,9 @@ class OwnSetup:
         """For `commit-tree`, which does not read the setting."""
         return ["-S"] * (self.settings.get("commit.gpgsign", "no").lower() not in ("false", "no", "off", "0", ""))
 
-    def info(self, name: str) -> str:
-        """Its info/exclude or its info/attributes."""
-        path = self._paths[1] / name if self._is_here else None
+    @property
+    def attributes(self) -> str:
+        path = self._paths[1] / "attributes" if self._is_here else None
         return path.read_text(errors="surrogateescape") + "\n" if path and path.is_file() else ""
 
     @property

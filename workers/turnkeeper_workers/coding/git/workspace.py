@@ -99,7 +99,8 @@ class Workspace:
         mirrors = [self._mirror, *(mirror for mirror, _ in siblings.values())]
         (self.root / "borrowed").write_text("\n".join(str(mirror.folder) for mirror in mirrors))
         self.folder.parent.mkdir()
-        sandbox = self.sandbox(network=False)
+        if sandbox := self.sandbox(network=False, read_only=True):
+            sandbox.prove(self.folder.parent, self._host.environment())
 
         def check_out(folder: Path, mirror: Mirror, at: Snapshot) -> Git:
             confined = sandbox and sandbox.model_copy(update={"writable": [str(folder)]})

@@ -58,8 +58,6 @@ def provide_a_workspace(job: JobTurn) -> None:
 
     git = workspace.create(f"turnkeeper/{re.sub('[ .]', '-', job.order.name)}", job.saved, siblings)
     _copy_in(job, git)
-    if sandbox := workspace.sandbox(network=job.order.job.network):
-        sandbox.prove(workspace.folder, job.host.environment())
     workspace.show_as_origin(job.target, state.onto or job.saved.head)
     state.set_up, state.tampered = 0, []
     if source := setup_cache.restore(job):

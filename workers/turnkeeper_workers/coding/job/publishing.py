@@ -78,8 +78,8 @@ def _push(job: JobTurn, branch: Target, tip: str | None) -> bool:
 
 def _open(job: JobTurn, asked: PullRequest, branch: Target) -> None:
     api, names = _api(job), (str(branch), str(job.target))
-    # One that has this very commit, and is closed already, is the one that a crash kept the job from noting.
-    found = [each for each in api.find(*names) if each.is_open or each.commit == job.saved.head]
+    # A closed one with the evidence for this very commit is the one that a crash kept the job from noting.
+    found = [each for each in api.find(*names) if each.is_open or job.saved.head in each.body]
     if pull := max(found, key=lambda each: each.is_open, default=None):
         if pull.is_open and (body := description.updated(job, pull.body)) != pull.body:
             api.describe(pull, body)

@@ -33,13 +33,12 @@ def prepare(run: PlanTurn) -> Outcome:
 
 def _look_at(run: PlanTurn, name: str, mirror: Mirror) -> Outcome | None:
     plan, repo, driver = run.plan, run.plan.repos[name], run.order.driver
-    if not driver and (
-        flaw := checkouts.unfit(repo.url, repo.into and f"refs/heads/{repo.into}", run.host.environment())
-    ):
+    ref, merges = repo.into and f"refs/heads/{repo.into}", plan.merges_into(name)
+    if not driver and (flaw := checkouts.unfit(repo.url, ref, mirror.env, merges=merges)):
         return _refusal(f"{flaw}.")
     into = _open_the_drivers_branch(run, driver, repo, mirror) if driver else mirror.branch(repo.into)
     base = mirror.fetch(into)
-    if plan.merges_into(name) and (warning := checkouts.dirty(into.url, into.ref, mirror.env)):
+    if merges and (warning := checkouts.dirty(into.url, into.ref, mirror.env)):
         run.emit("plan.warned", warning=warning)
 
     stages = [(plan.repo_of(job), stage) for job in plan.jobs.values() for stage in job.steps]
