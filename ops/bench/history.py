@@ -23,10 +23,13 @@ from turnkeeper.store.fleet import tokens
 _CALLS = 60
 # One run in a thousand has failed. One name and one tenant are found only among the oldest runs.
 _FILL = """
-INSERT INTO turnkeeper_runs (id, kind, name, tenant, fingerprint, queue, lane, status, created_at, updated_at, ended_at)
+INSERT INTO turnkeeper_runs (id, kind, name, tenant, fingerprint, queue, lane, status, created_at, updated_at, ended_at,
+    usage)
 SELECT gen_random_uuid(), 'agent', CASE WHEN n <= 60 THEN 'old' ELSE 'scripted' END,
     CASE WHEN n <= 60 THEN 'old' ELSE 't' || n %% 10 END, '', 'turnkeeper.agent.scripted', '',
-    CASE WHEN n <= 60 OR n %% 1000 = 0 THEN 'failed' ELSE 'completed' END, at, at, at
+    CASE WHEN n <= 60 OR n %% 1000 = 0 THEN 'failed' ELSE 'completed' END, at, at, at,
+    '{"requests":2,"input_tokens":200,"usd":0.01,"models":{"m' || n %% 3
+    || '":{"requests":2,"input_tokens":200,"usd":0.01}}}'
 FROM generate_series(1, %(size)s) AS n, LATERAL (SELECT now() - (%(size)s - n) * interval '1 second' AS at) AS moment
 """
 
@@ -49,6 +52,7 @@ def _operations(stack: ExitStack, size: int) -> dict[str, Callable[[], object]]:
         connection.execute(_FILL, {"size": size})
         for _ in range(50):
             client.start(agent.name, "1", delay="1d")
+        print(f"The first tally of {size:,} runs took {_milliseconds(client.usage) / 1000:.1f} s.", file=sys.stderr)
         connection.execute("VACUUM ANALYZE")
     stepper = Stepper([agent], settings)
     stack.callback(stepper.close)
@@ -63,6 +67,8 @@ def _operations(stack: ExitStack, size: int) -> dict[str, Callable[[], object]]:
         "ls --name": lambda: client.list(name="old"),
         "ls --tenant": lambda: client.list(tenant="old"),
         "the dashboard's run list": lambda: browser.get("/", follow_redirects=False).raise_for_status(),
+        "usage --by model": lambda: client.usage("model"),
+        "the dashboard's usage": lambda: browser.get("/usage", follow_redirects=False).raise_for_status(),
         "a dispatcher's scan and pass": stepper.dispatch,
         "the metrics": lambda: metrics.render(client._database),
     }

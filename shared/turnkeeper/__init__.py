@@ -24,7 +24,18 @@ if TYPE_CHECKING:
     from turnkeeper.chat.chat import Chat
     from turnkeeper.client import Client
     from turnkeeper.handles import AsyncRun, Run
-    from turnkeeper.model import Event, Limit, PendingMessage, Request, RunError, RunInfo, Status, ThreadInfo, Usage
+    from turnkeeper.model import (
+        Event,
+        Limit,
+        PendingMessage,
+        Request,
+        RunError,
+        RunInfo,
+        Status,
+        ThreadInfo,
+        Usage,
+        UsageRow,
+    )
     from turnkeeper.settings import Settings
 else:
     __getattr__ = on_demand(
@@ -35,7 +46,7 @@ else:
             "chat.chat": "Chat",
             "client": "Client",
             "handles": "AsyncRun Run",
-            "model": "Event Limit PendingMessage Request RunError RunInfo Status ThreadInfo Usage",
+            "model": "Event Limit PendingMessage Request RunError RunInfo Status ThreadInfo Usage UsageRow",
             "settings": "Settings",
         },
     )
@@ -68,5 +79,6 @@ __all__ = [
     "ThreadInfo",
     "TurnkeeperError",
     "Usage",
+    "UsageRow",
     "WrongStatus",
 ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import builtins
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from turnkeeper import following, starts, times, waiting
@@ -14,7 +15,7 @@ from turnkeeper.budget import Budget
 from turnkeeper.client import Client
 from turnkeeper.errors import InvalidInput
 from turnkeeper.handles import AsyncRun
-from turnkeeper.model import Event, Limit, RunInfo, ThreadInfo
+from turnkeeper.model import Event, Limit, RunInfo, ThreadInfo, UsageRow
 from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
 from turnkeeper.settings import Settings
@@ -138,23 +139,23 @@ class AsyncClient:
     ) -> AsyncRun:
         return await self._run(self._sync.skip, run_id, job, reason=reason, by=by)
 
-    async def cancel(self, run_id: str) -> builtins.list[str]:
-        return await asyncio.to_thread(self._sync.cancel, run_id)
+    async def cancel(self, run_id: str, *, by: str | None = None) -> builtins.list[str]:
+        return await asyncio.to_thread(self._sync.cancel, run_id, by=by)
 
-    async def pause(self, run_id: str) -> AsyncRun:
-        return await self._run(self._sync.pause, run_id)
+    async def pause(self, run_id: str, *, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.pause, run_id, by=by)
 
-    async def resume(self, run_id: str, *, budget: Budget | None = None) -> AsyncRun:
-        return await self._run(self._sync.resume, run_id, budget=budget)
+    async def resume(self, run_id: str, *, budget: Budget | None = None, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.resume, run_id, budget=budget, by=by)
 
-    async def retry(self, run_id: str, *, keep_work: bool = False) -> AsyncRun:
-        return await self._run(self._sync.retry, run_id, keep_work=keep_work)
+    async def retry(self, run_id: str, *, keep_work: bool = False, by: str | None = None) -> AsyncRun:
+        return await self._run(self._sync.retry, run_id, keep_work=keep_work, by=by)
 
-    async def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
-        return await asyncio.to_thread(self._sync.cancel_all, **wanted)
+    async def cancel_all(self, *, by: str | None = None, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        return await asyncio.to_thread(self._sync.cancel_all, by=by, **wanted)
 
-    async def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
-        return await asyncio.to_thread(self._sync.retry_all, **wanted)
+    async def retry_all(self, *, by: str | None = None, **wanted: Unpack[Filter]) -> builtins.list[str]:
+        return await asyncio.to_thread(self._sync.retry_all, by=by, **wanted)
 
     async def approve(
         self, run_id: str, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -198,6 +199,17 @@ class AsyncClient:
 
     async def limits(self) -> builtins.list[Limit]:
         return await asyncio.to_thread(self._sync.limits)
+
+    async def usage(
+        self,
+        by: str | Sequence[str] = "day",
+        *,
+        since: times.Duration | datetime = "30d",
+        tenant: str | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+    ) -> builtins.list[UsageRow]:
+        return await asyncio.to_thread(self._sync.usage, by, since=since, tenant=tenant, agent=agent, model=model)
 
     async def prune(self, older_than: times.Duration, *, dry_run: bool = False) -> int:
         return await asyncio.to_thread(self._sync.prune, older_than, dry_run=dry_run)

@@ -8,8 +8,9 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from turnkeeper import following, kinds, starts, times, waiting
@@ -18,7 +19,7 @@ from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
 from turnkeeper.handles import Run
-from turnkeeper.model import Event, Limit, RunInfo, Status, ThreadInfo
+from turnkeeper.model import Event, Limit, RunInfo, Status, ThreadInfo, UsageRow
 from turnkeeper.plans import orders, reading
 from turnkeeper.plans.orders import PlanOptions
 from turnkeeper.plans.reading import PlanSource
@@ -27,7 +28,7 @@ from turnkeeper.starts import parse_id
 from turnkeeper.store.coding import jobs, reports
 from turnkeeper.store.db import app_transactions, notifications
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.fleet import limits
+from turnkeeper.store.fleet import dispatch, limits, usage
 from turnkeeper.store.run import budgets, controls, creation, filters, forks, pruning, runs, trees
 from turnkeeper.store.run.filters import Filter
 from turnkeeper.store.run.transitions import LockedRun, locked
@@ -202,27 +203,27 @@ class Client:
         if not (text := _text(note, "The note") or "").strip():
             raise InvalidInput("The note is empty. Say what the agent is to change.")
         with self._database.transaction() as connection:
-            with locked(connection, parse_id(run_id)) as run:
+            with locked(connection, parse_id(run_id), _who(by)) as run:
                 job_id = jobs.rework(run, text, _who(by))
             return self._handle(runs.get(connection, job_id))
 
     def skip(self, run_id: str, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> Run:
         """Have a plan go on without a job. Give the job's id, or the plan's and the job's name. Returns the plan."""
         with self._database.transaction() as connection:
-            with locked(connection, parse_id(run_id)) as run:
+            with locked(connection, parse_id(run_id), _who(by)) as run:
                 plan_id = jobs.skip(run, _text(job, "The job"), _text(reason, "The reason"), _who(by))
             return self._handle(runs.get(connection, plan_id))
 
-    def cancel(self, run_id: str) -> builtins.list[str]:
+    def cancel(self, run_id: str, *, by: str | None = None) -> builtins.list[str]:
         """End the run and its descendants, and return their ids. A turn in flight is stopped first."""
-        with self._database.transaction() as connection, locked(connection, parse_id(run_id)) as run:
+        with self._database.transaction() as connection, locked(connection, parse_id(run_id), _who(by)) as run:
             return trees.cancel(run)
 
-    def pause(self, run_id: str) -> Run:
+    def pause(self, run_id: str, *, by: str | None = None) -> Run:
         """Let the turn in flight finish, and start no other until `resume`."""
-        return self._control(run_id, controls.pause)
+        return self._control(run_id, controls.pause, by)
 
-    def resume(self, run_id: str, *, budget: Budget | None = None) -> Run:
+    def resume(self, run_id: str, *, budget: Budget | None = None, by: str | None = None) -> Run:
         """Let a paused or blocked run go on. `budget` sets the measures that it names, and None lifts one."""
         amounts = parse_budget(budget or {})
 
@@ -232,24 +233,24 @@ class Client:
             if not amounts or run.status == Status.PAUSED:
                 controls.resume(run)
 
-        return self._control(run_id, resume)
+        return self._control(run_id, resume, by)
 
-    def retry(self, run_id: str, *, keep_work: bool = False) -> Run:
+    def retry(self, run_id: str, *, keep_work: bool = False, by: str | None = None) -> Run:
         """Go on from the turn at which the run failed or was cancelled. Its finished calls are not repeated.
 
         A failed job starts over in a fresh workspace, unless `keep_work`.
         """
-        return self._control(run_id, lambda run: controls.retry(run, keep_work))
+        return self._control(run_id, lambda run: controls.retry(run, keep_work), by)
 
-    def cancel_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+    def cancel_all(self, *, by: str | None = None, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Cancel every live run that `list` would find. Returns the ids of all that this ended."""
         ended = []
         for run_id in self._ids(filters.live(wanted)):
             with suppress(RunNotFound):
-                ended += self.cancel(run_id)
+                ended += self.cancel(run_id, by=by)
         return builtins.list(dict.fromkeys(ended))
 
-    def retry_all(self, **wanted: Unpack[Filter]) -> builtins.list[str]:
+    def retry_all(self, *, by: str | None = None, **wanted: Unpack[Filter]) -> builtins.list[str]:
         """Retry every run that `list` would find: the failed ones, unless `status` says cancelled. Returns their ids.
 
         Children whose failure was reported to their parents are passed over, unless `parent_id` names those.
@@ -257,7 +258,7 @@ class Client:
         retried = []
         for run_id in self._ids(filters.to_retry(wanted)):
             with suppress(RunNotFound, WrongStatus):
-                retried.append(self.retry(run_id).id)
+                retried.append(self.retry(run_id, by=by).id)
         return retried
 
     def approve(
@@ -315,11 +316,24 @@ class Client:
         """Replace the fleet-wide limit on a subject such as "agent:auditor". With no rule, this lifts it."""
         with self._database.transaction() as connection:
             limits.put(connection, subject, concurrency, rate, hours)
+            dispatch.apply_limit(connection, subject)
 
     def limits(self) -> builtins.list[Limit]:
         """The limits and cooldowns in force."""
         with self._database.connect() as connection:
             return [*limits.in_force(connection).values()]
+
+    def usage(
+        self,
+        by: str | Sequence[str] = "day",
+        *,
+        since: times.Duration | datetime = "30d",
+        tenant: str | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+    ) -> builtins.list[UsageRow]:
+        """Spend, tokens and runs, by any of day, tenant, agent and model. `since` is rounded down to a day in UTC."""
+        return usage.read(self._database, by, since, {"tenant": tenant, "agent": agent, "model": model})
 
     def prune(self, older_than: times.Duration, *, dry_run: bool = False) -> int:
         """Delete each tree whose runs all ended this long ago, and return the number of runs."""
@@ -356,10 +370,10 @@ class Client:
     def _answer(self, run_id: str, request: str | None, decision: str, by: str | None, **details: Any) -> Run:
         return self._control(run_id, lambda run: controls.answer(run, request, decision, _who(by), **details))
 
-    def _control(self, run_id: str, change: Callable[[LockedRun], None]) -> Run:
+    def _control(self, run_id: str, change: Callable[[LockedRun], None], by: str | None = None) -> Run:
         run_id = parse_id(run_id)
         with self._database.transaction() as connection:
-            with locked(connection, run_id) as run:
+            with locked(connection, run_id, _who(by)) as run:
                 change(run)
             return self._handle(runs.get(connection, run_id))
 

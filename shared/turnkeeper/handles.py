@@ -54,19 +54,19 @@ class Run(RunInfo):
     def skip(self, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> Run:
         return self._client.skip(self.id, job, reason=reason, by=by)
 
-    def cancel(self) -> list[str]:
-        ended = self._client.cancel(self.id)
+    def cancel(self, *, by: str | None = None) -> list[str]:
+        ended = self._client.cancel(self.id, by=by)
         self.refresh()
         return ended
 
-    def pause(self) -> Self:
-        return self._become(self._client.pause(self.id))
+    def pause(self, *, by: str | None = None) -> Self:
+        return self._become(self._client.pause(self.id, by=by))
 
-    def resume(self, *, budget: Budget | None = None) -> Self:
-        return self._become(self._client.resume(self.id, budget=budget))
+    def resume(self, *, budget: Budget | None = None, by: str | None = None) -> Self:
+        return self._become(self._client.resume(self.id, budget=budget, by=by))
 
-    def retry(self, *, keep_work: bool = False) -> Self:
-        return self._become(self._client.retry(self.id, keep_work=keep_work))
+    def retry(self, *, keep_work: bool = False, by: str | None = None) -> Self:
+        return self._become(self._client.retry(self.id, keep_work=keep_work, by=by))
 
     def approve(
         self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -132,19 +132,19 @@ class AsyncRun(RunInfo):
     async def skip(self, job: str | None = None, *, reason: str | None = None, by: str | None = None) -> AsyncRun:
         return await self._client.skip(self.id, job, reason=reason, by=by)
 
-    async def cancel(self) -> list[str]:
-        ended = await self._client.cancel(self.id)
+    async def cancel(self, *, by: str | None = None) -> list[str]:
+        ended = await self._client.cancel(self.id, by=by)
         await self.refresh()
         return ended
 
-    async def pause(self) -> Self:
-        return self._become(await self._client.pause(self.id))
+    async def pause(self, *, by: str | None = None) -> Self:
+        return self._become(await self._client.pause(self.id, by=by))
 
-    async def resume(self, *, budget: Budget | None = None) -> Self:
-        return self._become(await self._client.resume(self.id, budget=budget))
+    async def resume(self, *, budget: Budget | None = None, by: str | None = None) -> Self:
+        return self._become(await self._client.resume(self.id, budget=budget, by=by))
 
-    async def retry(self, *, keep_work: bool = False) -> Self:
-        return self._become(await self._client.retry(self.id, keep_work=keep_work))
+    async def retry(self, *, keep_work: bool = False, by: str | None = None) -> Self:
+        return self._become(await self._client.retry(self.id, keep_work=keep_work, by=by))
 
     async def approve(
         self, *, request: str | None = None, args: Mapping[str, Any] | None = None, by: str | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Self
 
@@ -72,6 +72,18 @@ class Usage(BaseModel):
         usage.usd = None if is_unpriced and not usage.usd else round(usage.usd or 0, 9)
         usage.seconds = round(usage.seconds, 3)
         return usage
+
+
+class UsageRow(BaseModel):
+    """What the runs of one group have used themselves. What the rows are not grouped by is None."""
+
+    day: date | None = None
+    tenant: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    """None also where it is not known."""
+    runs: int
+    usage: Usage
 
 
 def cost_of(usage: Usage) -> str:
@@ -175,6 +187,7 @@ class RunInfo(BaseModel):
     created_at: datetime
     updated_at: datetime
     ended_at: datetime | None
+    _is_stopping: bool = PrivateAttr(False)
 
     def _become(self, newer: RunInfo) -> Self:
         vars(self).update(vars(newer))

@@ -10,7 +10,9 @@ from support.scripted import call, model, script
 from support.scripted_server import TOOLS, named
 from support.stepping import in_background, take_over
 from support.waiting import event_types, results, until
+from turnkeeper import InvalidInput
 from turnkeeper.store.db.tables import records
+from turnkeeper_ops.web.dashboard import timeline
 from turnkeeper_workers import crash_test
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -192,3 +194,23 @@ def test_a_late_turn_stores_no_more_than_an_early_one(client, make_stepper, buil
     sizes = [*map(stored_after, (3, 8, 33, 38))]
 
     assert sizes[3] - sizes[2] < 1.1 * (sizes[1] - sizes[0])
+
+
+def test_arguments_that_a_tool_would_refuse_leave_its_request_open(client, make_stepper, build, probe):
+    run, stepper = client.start("agent", script([call("a", "guarded")])), make_stepper(build())
+    stepper.run()
+    for wrong, cause in ({"lable": "b"}, "'label' is a required"), ({"label": ["b"]}, "label: .* is not of type"):
+        with pytest.raises(InvalidInput, match=cause):
+            run.approve(args=wrong)
+
+    run.approve(args={"label": "b"}, by="ann")
+    stepper.run()
+
+    *_, ran = (each for each in timeline.entries([*run.events()]) if each.title == "guarded")
+    assert (probe.starts, ran.code, ran.facts[:2]) == (
+        {"b": 1},
+        '{"label":"b"}',
+        ["edited and approved by ann", "returned"],
+    )
+    [row] = client.usage("model")
+    assert (bool(row.model), row.runs, row.usage.input_tokens) == (True, 1, run.refresh().usage.input_tokens)

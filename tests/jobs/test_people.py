@@ -3,6 +3,7 @@
 import pytest
 
 from support.repos import MERGE, agent, gate, note, notes, plan, repair, scripted, writer
+from support.stepping import make_due
 from turnkeeper import InvalidInput, WrongStatus
 
 BUILD = {"name": "build", "agent": "scripted", "prompt": "Build it"}
@@ -140,3 +141,41 @@ def test_a_retry_that_keeps_the_work_has_its_repairs_again(yard, repo):
     check = {"run": "test $(wc -l < count) = 3", "repair": repair("echo x >> count")}
     run = yard.run(plan(repo, agent("echo x > count"), check, MERGE))
     assert (run.status, yard.finish(run.retry(keep_work=True)).status) == ("failed", "completed")
+
+
+@pytest.mark.parametrize("wait", ["until", "merge"])
+def test_what_a_person_changes_while_a_job_waits_is_checked(yard, repo, probe, wait):
+    waits = [{"until": 'test -e "$PROBE/gate-go"', "every": 60}] * (wait == "until")
+    jobs = {
+        "slow": writer("slow", gate("go")),
+        "fix": {"stages": [agent("touch a"), {"run": "test ! -e broken"}, *waits, MERGE]},
+    }
+    run = yard.start(plan(repo, jobs=jobs))
+    yard.until(
+        lambda: run.refresh().children and {"sleep", "integration"} & {it.kind for it in yard.job(run).waiting_for}
+    )
+    (yard.workspace(yard.job(run)) / "broken").touch()
+    probe.open("go")
+    make_due(yard.stepper)
+
+    assert ('The stage "run" failed' in yard.finish(run).error.message, repo.files()) == (True, {"README", "slow"})
+    assert "broken" in repo.files(yard.job(run).output["ref"])
+
+
+def test_a_rework_that_fails_keeps_what_had_landed_and_under_acceptance_cannot_be_skipped(yard, repo):
+    agents = scripted("case $prompt in *Fail*) exit 1;; esac; date +%N > a")
+    for accept in [], [{"approval": "Release?"}]:
+        run = yard.run(plan(repo, BUILD, MERGE, agents=agents, accept=accept))
+        run.rework("Fail")
+        report = yard.finish(run).report()
+        assert report["jobs"][0]["landed"] == report["repos"]["app"]["landed"] == (None if accept else repo.head)
+    with pytest.raises(WrongStatus, match="would land with the plan"):
+        run.skip()
+
+
+def test_a_rework_ends_an_open_question(yard, repo):
+    run = yard.run(
+        plan(repo, BUILD, MERGE, agents=scripted("case $prompt in *mind*) touch a;; *) turnkeeper ask Well?;; esac"))
+    )
+    run.rework("Never mind")
+    assert (yard.finish(run).status, repo.files()) == ("completed", {"README", "a"})

@@ -1,5 +1,8 @@
 """`push`, `pull_request` and `until`, on a real Gitea and on a mock of GitHub. Every agent here is scripted."""
 
+from contextlib import suppress
+from urllib.error import HTTPError
+
 import pytest
 
 from support.repos import MERGE, PULL_REQUEST, agent, git, note, notes, plan, repair, saved, scripted, writer
@@ -193,3 +196,45 @@ def test_until_fails_at_its_time_out_or_if_it_can_never_run(yard, repo, stage, c
 def test_a_job_that_did_nothing_opens_nothing(yard, repo, github):
     run = yard.run(plan(repo, agent("true"), PULL_REQUEST, {"until": "false"}, settings=github.settings))
     assert (run.output["jobs"]["fix"]["nothing_done"], github.pulls, [*github.branches()]) == (True, [], ["trunk"])
+
+
+def test_no_later_run_replaces_a_branch_that_has_taken_in_a_persons_commit(yard, repo, github, tmp_path):
+    content = plan(repo, ADD, PULL_REQUEST, {"approval": "Done?"}, settings=github.settings, job={"each": ["a"]})
+    run = yard.run(content)
+    theirs = clone(github.bare, tmp_path / "theirs", "-b", github.pulls[0]["head"])
+    git(theirs, "commit", "--allow-empty", "-m", "Theirs")
+    git(theirs, "push")
+    run.rework("More")
+    yard.finish(yard.finish(run).deny())
+    before = github.branches()
+
+    assert "did not push" in yard.run(content).reason
+    assert (github.branches(), notes()) == (before, ["agent"] * 2)
+
+
+def test_after_a_squash_merge_a_ticket_is_not_done_again_and_a_rework_starts_from_the_target(yard, repo, hosted):
+    stages = [ADD, PULL_REQUEST, {"run": 'test -e "$PROBE/green"'}]
+    content = plan(repo, *stages, settings=hosted.settings, job={"each": ["a"]})
+    first = yard.run(content)
+
+    def squash():
+        with suppress(HTTPError):  # Until Gitea has looked for conflicts.
+            return hosted.call("POST", "/pulls/1/merge", Do="squash", delete_branch_after_merge=True) or True
+
+    until(squash, pause=0.3)
+    second = yard.run(content)
+    assert ("has merged its work already" in second.reason, notes()) == (True, ["agent"])
+    second.cancel()
+    yard.finish(second)
+
+    first.rework("One more")
+    yard.finish(first)
+    assert yard.job(first, "fix-a").output["base"] == hosted.branches()["trunk"]
+    assert [each["state"] for each in hosted.pulls()] == ["closed", "open"]
+
+
+def test_a_rework_that_changes_nothing_says_so_and_its_set_up_gets_no_token(yard, repo, github):
+    settings = github.settings | {"setup": note("${GITHUB_TOKEN:+with}token")}
+    run = yard.run(plan(repo, agent("touch a; exit"), PULL_REQUEST, settings=settings))
+    run.rework("Again")
+    assert (yard.finish(run).output["jobs"]["fix"]["nothing_done"], notes()) == (True, ["withtoken", "token"])

@@ -224,3 +224,13 @@ def test_a_lock_lasts_while_an_orphaned_git_lives_and_not_while_its_daemon_does(
         until(is_free)
     finally:
         probe.open("never")
+
+
+def test_a_cancel_ends_a_hook_and_keeps_the_work(embedded, repo):
+    repo.hook("pre-commit", f"{note('hook')}; {gate('never')}")
+    embedded.start_worker("--allow-repo", repo.url)
+    run = embedded.client.start_plan(plan(repo, agent("touch a"), MERGE))
+    until(notes)
+    run.cancel()
+    assert run.wait(60).status == "cancelled"
+    assert "a" in repo.files(embedded.client.list(name="fix")[0].output["ref"])

@@ -177,3 +177,17 @@ def test_a_driver_attaches_tickets_and_prompts_from_its_own_files(yard, repo):
     repo.commit({"part.json": json.dumps(part), "todo/a": "one", "p": "touch {item}"})
     yard.run(plan(repo, agent('turnkeeper wait "$(turnkeeper start part.json)"'), MERGE))
     assert "one" in repo.files()
+
+
+def test_a_cached_check_passes_for_one_item_only_and_an_input_that_a_command_names_counts(yard, repo):
+    repo.commit({"check": 'test "$TURNKEEPER_ITEM" = good'})
+    stages = [{"run": "sh check", "cache": True}, {"name": "note", "run": note("$TURNKEEPER_INPUT")}]
+    content = plan(repo, jobs={"t": {"each": ["good", "bad"], "stages": stages}}, max_parallel=1)
+    for text in "12":
+        assert statuses(yard.run(content, text)) == {"t-good": "completed", "t-bad": "failed"}
+    assert notes() == ["1", "2"]
+
+
+def test_a_title_comes_from_front_matter(yard, repo):
+    yard.run(backlog(repo, ["---\nid: 3\ntitle: 'Fix login'\n---\nText"]))
+    assert repo.git("log", "-1", "--format=%s") == "Fix login"

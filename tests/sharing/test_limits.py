@@ -59,7 +59,7 @@ def test_a_new_limit_stops_a_run_that_is_already_going(client, stepper, probe):
     stepper.step()
     client.set_limit("agent:scripted", concurrency=0)
     stepper.run()
-    assert (run.refresh().status, probe.starts) == ("queued", {"a": 1, "b": 1})
+    assert (run.refresh().status, probe.starts) == ("queued", {"a": 1})
 
     client.set_limit("agent:scripted")
     stepper.run()
@@ -159,3 +159,20 @@ def test_a_limit_counts_a_running_turn(client, stepper, probe):
 def test_a_bad_limit_says_how_to_write_it(client, subject, rule, message):
     with pytest.raises(InvalidInput, match=message):
         client.set_limit(subject, **rule)
+
+
+@pytest.mark.parametrize("before", [None, 5])
+@pytest.mark.parametrize("subject", ["agent:scripted", "tenant:*"])
+def test_a_limit_of_0_stops_the_turns_that_are_already_published(client, stepper, probe, before, subject):
+    client.set_limit(subject, concurrency=before)
+    runs = [client.start("scripted", script(), tenant="acme") for _ in range(3)]
+    stepper.dispatch()
+    assert len(stepper.tickets) == 3
+
+    client.set_limit(subject, concurrency=0)
+    stepper.run()
+    assert probe.requests == {}
+
+    client.set_limit(subject)
+    stepper.run()
+    assert [run.refresh().status for run in runs] == ["completed"] * 3

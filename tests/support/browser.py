@@ -19,3 +19,18 @@ def chromium():
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def log_in(browser, url, secret, **options):
+    page = browser.new_context(reduced_motion="reduce", ignore_https_errors=True, **options).new_page()
+    page.goto(f"{url}/login#token={secret}")
+    expect(button(page, "Log out")).to_be_visible()
+    return page
+
+
+def middle_of(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}

@@ -132,7 +132,7 @@ class Hosted:
 
 
 class MockGitHub(ThreadingHTTPServer):
-    """The three routes for pull requests, as docs.github.com/rest/pulls gives them, beside a bare repository."""
+    """The routes for pull requests, as docs.github.com/rest/pulls gives them, beside a bare repository."""
 
     token = "the-mock-forge-token"
 
@@ -158,6 +158,8 @@ class MockGitHub(ThreadingHTTPServer):
 
 class _Routes(BaseHTTPRequestHandler):
     def do_GET(self):
+        if (number := self.path.rpartition("/")[2]).isdigit():
+            return self._answer(200, self.server.shown(self.server.pulls[int(number) - 1]))
         query = {name: value for name, [value] in parse_qs(urlsplit(self.path).query).items()}
         found = [
             self.server.shown(pull)
@@ -167,7 +169,7 @@ class _Routes(BaseHTTPRequestHandler):
             and query.get("base", pull["base"]) == pull["base"]
             and query.get("state", "open") in ("all", pull["state"])
         ]
-        self._answer(200, found)
+        return self._answer(200, found)
 
     def do_POST(self):
         hub, fields = self.server, self._fields()

@@ -1,5 +1,6 @@
 import pytest
 
+from support.browser import chromium
 from support.site import Site
 
 
@@ -19,3 +20,9 @@ def make_site():
 @pytest.fixture
 def site(make_site, settings):
     return make_site(settings)
+
+
+@pytest.fixture
+def browser():
+    with chromium() as browser:
+        yield browser

@@ -12,7 +12,7 @@ from turnkeeper_ops.web import app
 
 SCOPES = {
     "read": "list_runs list_inbox get_run list_events stream_events list_messages get_logs get_report list_diffs "
-    "list_limits metrics list_threads list_thread_messages list_chat_messages resume_chat",
+    "get_usage list_limits metrics list_threads list_thread_messages list_chat_messages resume_chat",
     "start": "start_run follow_up_run fork_run cancel_run pause_run resume_run retry_run send_message "
     "post_to_chat stop_chat",
     "approve": "approve_request deny_request supply_result",
@@ -26,6 +26,7 @@ BODIES = {
     "send_message": {"text": "Hello"},
     "supply_result": {"result": 1},
     "post_to_chat": {},
+    "rework_job": {"note": "Again"},
 }
 SQLITE = pytest.mark.parametrize("settings", ["embedded"], indirect=True)
 POSTGRESQL = pytest.mark.parametrize("settings", ["fleet"], indirect=True)
@@ -61,7 +62,7 @@ def test_only_the_schema_the_probes_the_login_and_static_files_are_public(site):
     stranger = site.stranger()
     schema = stranger.get("/openapi.json").json()
 
-    assert {path for _, _, path in routes(app.PUBLIC)} == {"/health", "/ready", "/login"}
+    assert {path for _, _, path in routes(app.PUBLIC)} == {"/health", "/ready", "/login", "/logout"}
     assert set(schema["paths"]) == {"/health", "/ready"} | {path.replace(":path", "") for *_, path in routes(app.API)}
     for path in ("/health", "/ready", "/login", "/static/base.css"):
         assert stranger.get(path).status_code == 200
@@ -103,12 +104,14 @@ def test_every_route_of_the_api_refuses_no_token_too_small_a_scope_and_another_t
 def test_every_page_and_form_refuses_no_session_too_small_a_scope_and_another_tenant(site, waiting):
     stranger, neighbour = site.stranger(), site.visitor(tenant="globex")
     lacking = {scope: site.visitor(*SCOPES.keys() - {scope}) for scope in (*FORM_SCOPES, "admin")}
+    site.client.usage()  # The first reading tallies the runs, which is a write.
     before = everything_stored(site)
 
     for name, method, path in routes(app.DASHBOARD):
         url = filled(path, waiting.id)
         assert stranger.request(method, url).headers["location"].startswith("/login"), name
-        if name == "log_out":
+        if name == "thread_page":
+            assert neighbour.get(url, params={"name": "user-7", "tenant": "acme"}).status_code == 403
             continue
         if method == "POST":
             visitor = lacking[needed(name, FORM_SCOPES)]

@@ -302,3 +302,28 @@ def test_a_start_joins_its_callers_trace(site):
 
     with site.database.connect() as connection:
         assert trace in connection.exec_driver_sql("SELECT trace FROM turnkeeper_runs").scalar()
+
+
+@pytest.mark.parametrize("settings", ["embedded"], indirect=True)
+def test_usage_is_the_same_in_the_client_the_api_the_command_line_and_the_page(site, stepper, embedded):
+    for tenant in ("acme", "globex"):
+        site.client.start("scripted", script(), tenant=tenant)
+    stepper.run()
+    rows = [row.model_dump(mode="json") for row in site.client.usage(["tenant", "model"])]
+
+    assert (
+        site.api().get("/v1/usage?by=tenant&by=model").json()["items"]
+        == rows
+        == embedded.json("usage", "--by", "tenant,model")
+    )
+    assert site.api(tenant="acme").get("/v1/usage?by=tenant&by=model").json()["items"] == rows[:1]
+    assert embedded.command("usage", "--by", "agent").stdout.split()[-6:] == [
+        "scripted",
+        "2",
+        "2",
+        "200",
+        "20",
+        "unknown",
+    ]
+    page = site.visitor(tenant="acme").get("/usage?by=model").text
+    assert ("Spend</span><b>unknown<" in page, "Tokens</span><b>110<" in page) == (True, True)

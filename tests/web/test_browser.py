@@ -63,10 +63,10 @@ def test_an_operator_watches_a_live_run_approves_its_call_and_cancels_another(si
             expect(timeline.locator(".turn")).to_contain_text("100 in, 10 out")
         finally:
             probe.open("scan")
-    expect(page.locator(".request pre")).to_contain_text(MARKUP)
+    expect(page.locator(".request .arguments")).to_contain_text(MARKUP)
     expect(page.locator("main img")).to_have_count(0)
     page.keyboard.type("ght")
-    expect(page.locator("#message textarea")).to_have_value("Half a thought")
+    expect(page.locator("dialog[open] textarea")).to_have_value("Half a thought")
     page.keyboard.press("Escape")
 
     button(page, "Approve").click()

@@ -17,6 +17,7 @@ from turnkeeper_ops.cli import (
     reviewing,
     serving,
     starting,
+    usage,
     working,
 )
 
@@ -44,6 +45,7 @@ for command in (
     starting.follow_up,
     starting.fork,
     controls.limit,
+    usage.usage,
     planning.check,
     planning.logs,
     planning.report,

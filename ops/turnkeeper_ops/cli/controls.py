@@ -8,6 +8,7 @@ import typer
 
 from turnkeeper import Client, kinds
 from turnkeeper.errors import InvalidInput
+from turnkeeper.store.fleet import holding
 from turnkeeper_ops.cli import options, output, stored_plan, temporary_worker
 
 _Every = Annotated[bool, typer.Option("--all", help="Every run that the filters match, as `ls` shows.")]
@@ -26,17 +27,18 @@ def cancel(
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    by: options.By = None,
     as_json: options.AsJson = False,
 ) -> None:
     """End a run and its descendants, and list them. A turn in flight is stopped first."""
     client, wanted = Client(), _bulk_filter(context)
     if run_id is None:
-        ended = client.cancel_all(**wanted)
+        ended = client.cancel_all(by=by, **wanted)
         for each in ended if temporary_worker.is_on_this_host(client, ended) else ():
             temporary_worker.see_through(client, client.get(each), ended, temporary_worker.CLEAN_UP_SECONDS)
         _list(ended, "Cancelled", as_json)
         return
-    ended, run = client.cancel(run_id), client.get(run_id)
+    ended, run = client.cancel(run_id, by=by), client.get(run_id)
     if temporary_worker.is_on_this_host(client, ended):
         temporary_worker.see_through(client, run, ended, temporary_worker.CLEAN_UP_SECONDS)
     if as_json:
@@ -61,6 +63,7 @@ def retry(
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    by: options.By = None,
     keep_work: Annotated[bool, typer.Option("--keep-work", help="A failed job goes on from its work so far.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -69,19 +72,21 @@ def retry(
     if run_id is None and keep_work:
         raise InvalidInput("--keep-work goes with one job or plan, and not with --all.")
     if run_id is None:
-        _list(client.retry_all(**wanted), "Retried", as_json)
+        _list(client.retry_all(by=by, **wanted), "Retried", as_json)
     else:
-        stored_plan.write_going_on(client.retry(run_id, keep_work=keep_work), as_json)
+        stored_plan.write_going_on(client.retry(run_id, keep_work=keep_work, by=by), as_json)
 
 
-def pause(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+def pause(run_id: options.RunId, by: options.By = None, as_json: options.AsJson = False) -> None:
     """Let the turn in flight finish, and start no other."""
-    output.write_status(Client().pause(run_id), as_json)
+    output.write_status(Client().pause(run_id, by=by), as_json)
 
 
-def resume(run_id: options.RunId, budget: options.Budget = None, as_json: options.AsJson = False) -> None:
+def resume(
+    run_id: options.RunId, budget: options.Budget = None, by: options.By = None, as_json: options.AsJson = False
+) -> None:
     """Let a paused or blocked run go on, with a new budget if one is given."""
-    stored_plan.write_going_on(Client().resume(run_id, budget=options.parse_budget(budget)), as_json)
+    stored_plan.write_going_on(Client().resume(run_id, budget=options.parse_budget(budget), by=by), as_json)
 
 
 def limit(
@@ -102,6 +107,10 @@ def limit(
         )
     if subject:
         client.set_limit(subject, concurrency=concurrency, rate=rate, hours=hours)
+    if subject and has_rule:
+        with client._database.connect() as connection:
+            if warning := holding.unmatched(connection, [subject]).get(subject):
+                output.say(f"warning: {warning}")
     limits = client.limits()
     output.write_json(limits) if as_json else output.write("\n".join(map(str, limits)) or "No limits.")
 

@@ -16,7 +16,7 @@ from turnkeeper.model import Event, Request, RunInfo, Status, Usage, cost_of
 from turnkeeper.plans import progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_COLOUR = re.compile(r"\x1b(\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|\(B)")
 _EXIT_CODES = {Status.COMPLETED: 0, Status.FAILED: 1, Status.CANCELLED: 1}
 
 
@@ -25,7 +25,7 @@ def inert(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """A command's output without its colours."""
+    """A command's output without its colours, links and moves of the cursor."""
     return _COLOUR.sub("", text)
 
 
@@ -82,7 +82,7 @@ def write_log(text: str, as_json: bool) -> None:
 
 def status_line(run: RunInfo) -> str:
     detail = run.error or run.reason
-    return f"Run {run.id} is {run.status}." + (f" {detail}" if detail else "")
+    return f"Run {run.id} is {run.status}." + (f" {plain(str(detail))}" if detail else "")
 
 
 def write_ending(run: RunInfo, as_json: bool) -> int:
@@ -156,6 +156,8 @@ def describe(event: Event) -> str:
             return f"  -> {data['tool']} {' '.join(data['args'].split())}"
         case "tool.finished":
             return f"  <- {data['tool']} {data['ending']} in {data['seconds']:.2f} s"
+        case "tool.raised":
+            return f"  <- {data['tool']} raised {data['error']['type']} in {data['seconds']:.2f} s"
         case "step.finished":
             cause = f" ({data['error']['type']}: {data['error']['message']})" if "error" in data else ""
             return f"  step {data['step']}: {data['ending']} in {data['seconds']:.2f} s{cause}"

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import logging
-import os
+import signal
 import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from turnkeeper import InvalidInput, Settings, TurnkeeperError
-from turnkeeper.store.fleet import tokens
-from turnkeeper.store.fleet.tokens import Scope
+from turnkeeper import InvalidInput, Settings
 from turnkeeper_ops.cli import options, output
-
-_LINK_SECONDS = 24 * 3600
+from turnkeeper_ops.cli.login_link import LoginLink
 
 
 def serve(
@@ -45,19 +42,12 @@ def serve(
     logging.getLogger("uvicorn.access").setLevel(logging.INFO)
     app = create_web_app(max_body_bytes=max_body_bytes or MAX_BODY_BYTES)
     database, listener = app.state.service.database, server.listen(host, port)
-    url, granted, secret = server.url_of(listener), None, None
-    if login_link or (login_link is None and (server.is_loopback(listener) or sys.stdout.isatty())):
-        with database.transaction() as connection:
-            name = os.environ.get("USER") or "operator"
-            granted, secret = tokens.create(connection, name, [Scope.ADMIN], seconds=_LINK_SECONDS)
-
-    def withdraw_the_link() -> None:
-        if granted:
-            with suppress(TurnkeeperError), database.transaction() as connection:
-                tokens.revoke(connection, granted.id)
-
-    _announce(url, root_path.rstrip("/"), secret, as_json)
-    serving = server.Server(app, root_path=root_path.rstrip("/"), access_log=access_log, at_exit=withdraw_the_link)
+    wanted = login_link or (login_link is None and (server.is_loopback(listener) or sys.stdout.isatty()))
+    link, root_path = LoginLink(database) if wanted else None, root_path.rstrip("/")
+    serving = server.Server(app, root_path=root_path, access_log=access_log, at_exit=link.withdraw if link else object)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, lambda _, frame: serving.handle_exit(signal.SIGTERM, frame))
+    _announce(server.url_of(listener), root_path, link.secret if link else None, as_json)
     with suppress(KeyboardInterrupt):
         serving.run([listener])
 

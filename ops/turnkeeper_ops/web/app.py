@@ -20,7 +20,7 @@ from turnkeeper_ops.web.refusals import Refusal
 from turnkeeper_ops.web.service import MAX_BODY_BYTES, Service, route_path
 
 API = (*(each.router for each in (starting, reading, controls, threads, chat, limits, maintenance)), probes.guarded)
-DASHBOARD = (pages.router, actions.router, login.guarded)
+DASHBOARD = (pages.router, actions.router)
 PUBLIC = (probes.public, login.public)
 
 _DESCRIPTION = """Start, watch and steer runs.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import sqlalchemy as sa
 from fastapi import Depends, Request, Security
@@ -16,9 +16,11 @@ from turnkeeper.starts import parse_id
 from turnkeeper.store.fleet.tokens import Scope, Token
 from turnkeeper.store.run import filters, runs
 from turnkeeper.store.run.filters import Filter
+from turnkeeper_ops.web import veil
 from turnkeeper_ops.web.refusals import Refusal
 from turnkeeper_ops.web.service import Service
 
+T = TypeVar("T")
 LookUp = Callable[[sa.Connection], Token | None]
 
 
@@ -58,7 +60,7 @@ class Caller:
         run_id = self.visible(run_id)
         if budget and self.token.tenant is not None:
             self.require(Scope.ADMIN)
-        return self.client.resume(run_id, budget=budget)
+        return self.client.resume(run_id, budget=budget, by=self.token.name)
 
     def visible(self, run_id: str) -> str:
         """The id in its usual form. Another tenant's run is refused in the same words as one that does not exist."""
@@ -68,6 +70,9 @@ class Caller:
             if not runs.exists(connection, run_id, **owner):
                 raise RunNotFound(f"There is no run {run_id}.")
         return run_id
+
+    def shown(self, value: T) -> T:
+        return value if self.token.tenant is None else veil.hide(value)
 
     def tenant(self, asked: str | None) -> str | None:
         """The tenant that a start or a filter is for."""
@@ -85,11 +90,12 @@ class Caller:
         }
 
     def page(
-        self, wanted: Filter, cursor: str | None, limit: int, *, only_roots: bool = False
+        self, wanted: Filter, cursor: str | None, limit: int, *, only_roots: bool = False, among: Any = None
     ) -> tuple[list[RunInfo], str | None]:
         """Runs, newest first, and the cursor of the next page if there is one."""
         before = self.visible(cursor) if cursor else None
         alternatives = filters.alternatives(self.narrowed(wanted), only_roots=only_roots)
+        alternatives = alternatives if among is None else [[*each, among] for each in alternatives]
         with self.service.database.connect() as connection:
             found = runs.find(connection, alternatives, before, limit + 1)
         return found[:limit], found[limit - 1].id if len(found) > limit else None

@@ -62,7 +62,7 @@ async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]
         yield "retry: 1000\n\n"
         while not reader.done and await welcome.lasts():
             if page := await asyncio.to_thread(reader.page):
-                yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page)
+                yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in caller.shown(page))
             elif not (reader.done or await until_woken(woken, waiting.LOOK_AGAIN_SECONDS)):
                 yield ": idle\n\n"  # Or a proxy would close the connection.
 

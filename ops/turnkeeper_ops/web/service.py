@@ -20,6 +20,8 @@ class Service:
         self.database = self.client._database
         self.max_body_bytes = max_body_bytes
         self.stopping = False
+        self.ended_sessions: set[str] = set()
+        """Those that were logged out of while the database was away."""
         self._followers: set[asyncio.Event] = set()
 
     @contextmanager

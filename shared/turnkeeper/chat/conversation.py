@@ -54,7 +54,7 @@ class Conversation:
 
     def stop(self) -> list[str]:
         with self.client._database.transaction() as connection:
-            return starting.stop(connection, *self._key)
+            return starting.stop(connection, *self._key, self.by or "the chat's user")
 
     def resume(self) -> Stream | str | None:
         run = self._in_flight()

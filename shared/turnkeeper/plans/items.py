@@ -56,7 +56,11 @@ class Item(BaseModel):
 
 
 def first_line(text: str) -> str:
-    return next(filter(None, (line.strip().lstrip("#").strip() for line in text.splitlines() if line != "---")), "")
+    """Or the title in its front matter."""
+    if front := re.match(r"(?s)---\n(.*?\n)---\n", text):
+        title = re.search(r"(?m)^title:(.*\S)", front[1])
+        text = title[1].strip().strip("'\"") if title else text[front.end() :]
+    return next(filter(None, (line.strip().lstrip("#").strip() for line in text.splitlines())), "")
 
 
 def listed(each: Each, folder: Path, environment: Mapping[str, str]) -> list[Item]:

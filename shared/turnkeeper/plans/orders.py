@@ -79,6 +79,7 @@ class PlanOrder(BaseModel):
         job = self.unrolled.jobs[name]
         repo = self.plan.repos[self.plan.repo_of(job)]
         asks = any("{input}" in text for _, text in templates.of_a_job(job))
+        asks |= any("TURNKEEPER_INPUT" in str([it.run, it.check, it.until]) for it in job.steps)
         return digest(json.dumps([self.plan.name, name, repo.url, repo.into, self.input * asks]))
 
 

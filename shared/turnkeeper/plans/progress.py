@@ -20,7 +20,7 @@ class JobProgress(BaseModel):
     needs: list[str] = []
     id: str | None = None
     status: str = "pending"
-    """A run's status, or one of `pending`, `held back`, `skipped`, `done earlier` and `taken`."""
+    """A run's status, or one of `pending`, `stopping`, `held back`, `skipped`, `done earlier` and `taken`."""
     stage: str | None = None
     blocker: str | None = None
     next_action: str | None = None
@@ -49,18 +49,18 @@ def of_a_run(run: RunInfo, state: JobState, plan: Status | None, has_an_agent: b
     actions = actions or [f"turnkeeper logs {run.id} --follow"] * bool(is_working)
     activity = f" ({state.launch.activity})" if state.launch and state.launch.activity not in ("work", "until") else ""
     question = asked and asked.kind == "message" and f"It asks: {getattr(asked, 'prompt', '')}"
-    is_on_the_branch = state.landed and state.target and state.target.is_branch
+    is_on_the_branch = state.target and state.target.is_branch
     return JobProgress(
         name=run.name,
         id=run.id,
-        status="running" if is_working else run.status,
+        status="stopping" if run._is_stopping else "running" if is_working else run.status,
         stage=None if run.status == Status.COMPLETED else f"{state.stage or ''}{activity}".strip() or None,
         blocker=run.error.message if run.error else None if is_working else question or run.reason,
         next_action=next(iter(actions), None),
         other_actions=actions[1:],
         seconds=run.usage.seconds,
         usage=run.usage,
-        landed=state.landing.new if is_on_the_branch and state.landing else None,
+        landed=state.last_merge if is_on_the_branch else None,
         branch=state.branch,
         pull_request=state.pull_request,
         unread=len(state.unread),
@@ -79,13 +79,15 @@ def outcome(result: Mapping[str, Any]) -> str:
     """What became of a job's work, from its output."""
     facts = []
     if result.get("taken_by"):
-        facts.append(f"run {result['taken_by']} is at work on it")
+        facts.append(f"run {result['taken_by']} has it")
     if skipped := result.get("skipped"):
         facts.append(f"skipped by {skipped['by']}" + f" ({skipped['reason']})" * bool(skipped["reason"]))
     if result.get("nothing_done"):
         facts.append("nothing was done: its agent changed no file")
     if merged := result.get("merged"):
-        facts.append(f"merged{' into the integration branch' * result['into'].startswith('refs/')} as {merged[:12]}")
+        facts.append(
+            f"merged{' into the integration branch' * str(result['into']).startswith('refs/')} as {merged[:12]}"
+        )
     if result.get("pull_request") or result.get("branch"):
         facts.append(result.get("pull_request") or f"pushed to {result['branch']}")
     if result.get("earlier"):
@@ -103,7 +105,7 @@ def landed(run: RunInfo) -> str:
         return ", ".join(repos + [f"{pushed} pushed"] * bool(pushed)) or "no"
     job = run.output
     if job["merged"]:
-        return "integrated" if job["into"].startswith("refs/") else f"{job['into']} {job['merged'][:12]}"
+        return "integrated" if str(job["into"]).startswith("refs/") else f"{job['into']} {job['merged'][:12]}"
     return str(job.get("pull_request") or job.get("branch") or ("nothing done" if job.get("nothing_done") else "no"))
 
 

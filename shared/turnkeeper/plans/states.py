@@ -76,6 +76,9 @@ class Tally(BaseModel):
     branch: str | None = None
     pull_request: str | None = None
     """The URL."""
+    merged: str | None = None
+    """What an earlier round has landed, before a rework."""
+    was_reworked: bool = False
 
 
 class JobState(Tally):
@@ -116,6 +119,10 @@ class JobState(Tally):
     polling_since: float | None = None
     resting: str | None = None
     """The sleep between two tries of an `until`."""
+    has_theirs: bool = False
+    """Its branch has someone else's commits, so no later try may replace that."""
+    sent_back: str | None = None
+    """The commit that it had pushed when it was sent back."""
     pre_pushed: str | None = None
     """The commit that the pre-push hook has let through."""
 
@@ -131,8 +138,13 @@ class JobState(Tally):
     landed: bool = False
     error: RunError | None = None
 
+    @property
+    def last_merge(self) -> str | None:
+        return self.landing.new if self.landed and self.landing else self.merged
+
     def afresh(self, tries: int) -> JobState:
         kept = {name: getattr(self, name) for name in Tally.model_fields}
+        kept |= {"merged": self.last_merge, "pushed": [] if self.has_theirs else self.pushed}
         return JobState.model_validate(kept | {"build": self.build + 1, "attempt": self.attempt + 1, "tries": tries})
 
 

@@ -28,11 +28,14 @@ class PullRequest(NamedTuple):
     number: int
     url: str
     is_open: bool
+    is_merged: bool
     body: str
 
     @classmethod
     def of(cls, data: Any) -> PullRequest:
-        return cls(data["number"], data["html_url"], data["state"] == "open", data["body"] or "")
+        return cls(
+            data["number"], data["html_url"], data["state"] == "open", bool(data.get("merged_at")), data["body"] or ""
+        )
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -54,6 +57,9 @@ class Api:
     def check(self) -> None:
         """Refuse a token that cannot so much as list pull requests."""
         self._call("GET", "/pulls", {"per_page": 1, "limit": 1})
+
+    def get(self, url: str) -> PullRequest:
+        return PullRequest.of(self._call("GET", f"/pulls/{quote(url.rpartition('/')[2], safe='')}"))
 
     def find(self, branch: str, base: str) -> list[PullRequest]:
         if self._forge.kind == "github":

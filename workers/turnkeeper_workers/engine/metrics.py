@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,11 +12,11 @@ from collections.abc import Mapping
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.fleet import counters
+from turnkeeper.store.fleet import counters, usage
 from turnkeeper.store.turn.claims import Claim
 from turnkeeper_workers.engine.db_retry import warn
 
-_FLUSH_SECONDS = 5.0
+_FLUSH_SECONDS, _TALLY_SECONDS = 5.0, 60.0
 _USAGE = {
     "input_tokens": (counters.TOKENS, "input"),
     "output_tokens": (counters.TOKENS, "output"),
@@ -33,8 +34,8 @@ class TurnMetrics:
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def count_turn(self, run: Claim, ending: str, seconds: float, usage: Mapping[str, float]) -> None:
-        """`usage` is the run's own so far."""
+    def count_turn(self, run: Claim, ending: str, seconds: float, used: Mapping[str, float]) -> None:
+        """`used` is the run's own usage so far."""
         queue = queues.anywhere(run.queue)
         with self._lock:
             amounts = self._amounts
@@ -42,7 +43,7 @@ class TurnMetrics:
             amounts[counters.TURNS_WITHIN, queue, _BUCKETS[bisect_left(counters.BOUNDS, seconds)]] += 1
             amounts[counters.TURN_SECONDS, queue] += seconds
             for measure, (name, *labels) in _USAGE.items():
-                if (more := usage.get(measure, 0) - run.usage.get(measure, 0)) > 0:
+                if (more := used.get(measure, 0) - run.usage.get(measure, 0)) > 0:
                     amounts[name, queue, *labels] += more
 
     def count_takeover(self) -> None:
@@ -75,10 +76,15 @@ class TurnMetrics:
                 self._amounts[series] += amount
 
     def _serve(self, database: Database) -> None:
-        is_last = False
+        is_last, tally_at = False, time.monotonic() + _TALLY_SECONDS
         while not is_last:
             is_last = self._closed.wait(_FLUSH_SECONDS)
             try:
                 self.flush_once(database)
+                if not is_last and time.monotonic() > tally_at:
+                    tally_at = time.monotonic() + _TALLY_SECONDS
+                    usage.tally(database)
+            except TurnkeeperError as error:
+                warn("Usage is delayed", error)
             except Exception:
                 log.exception("Storing metrics failed")

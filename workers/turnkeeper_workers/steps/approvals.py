@@ -12,11 +12,19 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.steps.mailbox import Answer
 from turnkeeper_workers.steps.scope import scope_for
 
+_LONGEST_SCHEMA = 50_000
+
 
 def request(request_id: str, subject: str, args: Any, timeout: float | None, **shown: Any) -> dict[str, Any]:
     """With a `prompt` among what is shown, it is a question, and its `args` cannot be edited."""
     shown = checked({"args": args, **shown}, f'The approval of "{subject}"')
     return {"id": request_id, "kind": "approval", "tool": subject, "timeout": timeout, **shown}
+
+
+def about(call: str | None = None, schema: Any = None) -> dict[str, Any]:
+    """The further fields of a request for a tool's call. A very long schema is left to the tool."""
+    fields = {"call": call, "schema": schema if len(json.dumps(schema, default=str)) <= _LONGEST_SCHEMA else None}
+    return {name: value for name, value in fields.items() if value}
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,10 @@ class Call(ABC):
         """What to store besides the entry."""
         return Changes()
 
+    def report_error(self, error: Exception, seconds: float) -> Changes:
+        """The same for an attempt that has raised, and so has no entry."""
+        return Changes()
+
     async def hindrance(self) -> Outcome | None:
         """What the turn has to end with, if the call may not start now."""
         return Interrupted() if await self.steps.bridge.is_stopped() else None
@@ -180,7 +184,9 @@ class Call(ABC):
             raise RuntimeError(f"The {self} called sys.exit({exit.code!r})") from exit
         except Exception as error:
             self._is_storing = True
-            await self.steps.mailbox.save(self.scope.end_with(error))
+            changes = self.scope.end_with(error)
+            changes.add(self.report_error(error, round(time.monotonic() - self._began, 3)))
+            await self.steps.mailbox.save(changes)
             raise
         if self._is_given_up:
             return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from turnkeeper.model import RunError
 from turnkeeper_workers.engine.outcomes import Block
 from turnkeeper_workers.engine.turn import Changes
 from turnkeeper_workers.steps import approvals
@@ -31,19 +32,26 @@ class ToolStep(Call):
         data = {"turn": self.steps.number, "call": self.place, "tool": self.name, "ending": fields["result"]["ending"]}
         return Changes(events=[("tool.finished", data | {"seconds": seconds})])
 
+    def report_error(self, error: Exception, seconds: float) -> Changes:
+        data = {"turn": self.steps.number, "call": self.place, "tool": self.name, "seconds": seconds}
+        return Changes(events=[("tool.raised", data | {"error": RunError.of(error).model_dump(exclude={"traceback"})})])
+
 
 def request_id(steps: Steps, kind: str, place: str) -> str:
     return steps.request_id(f"{kind} {place}")
 
 
 async def ask(
-    steps: Steps, kind: str, place: str, tool: str, args: Any, metadata: Any = None
+    steps: Steps, kind: str, place: str, tool: str, args: Any, metadata: Any = None, **hidden: Any
 ) -> approvals.Decision | None:
-    """Ask for an `approval` or an `external` result. None means that the request is open, and the turn has to wait."""
+    """Ask for an `approval` or an `external` result. None means that the request is open, and the turn has to wait.
+
+    `hidden` has any of the `call`, as its events name it, and the `schema` that edited arguments are held to.
+    """
     asking = approvals.request(
         request_id(steps, kind, place), tool, args, steps.limits.answer_timeout, metadata=metadata
     )
-    answer = await steps.mailbox.ask(asking | {"kind": kind})
+    answer = await steps.mailbox.ask(asking | {"kind": kind} | approvals.about(**hidden))
     return approvals.Decision(answer) if answer else None
 
 

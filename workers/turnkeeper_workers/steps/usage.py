@@ -21,7 +21,8 @@ class Meter:
     def __init__(self, stored: Mapping[str, Any]) -> None:
         self._stored = stored
         self._reported = Counter({name: stored[key] for key in stored if (name := key.removeprefix(_REPORTED)) != key})
-        self.of_framework = Counter({name: stored[name] for name in stored if not name.startswith(_REPORTED)})
+        self._models: dict[str, dict[str, float]] = stored.get("models", {})
+        self.of_framework = Counter({it: stored[it] for it in stored if not it.startswith((_REPORTED, "models"))})
         self.of_framework -= self._reported
         self._lock = threading.Lock()
 
@@ -35,16 +36,27 @@ class Meter:
                 )
         used: dict[str, Any] = {name: amount for name, amount in tokens.items() if amount is not None}
         usd = price(used, model) if usd is None and used else usd
-        unknown = {"unmeasured_requests": int(not used), "unpriced_requests": int(usd is None)}
+        amounts = self.attribute(model, used, usd)
         with self._lock:
-            self._reported += Counter(used | unknown | {"requests": 1, "usd": usd or 0})
+            self._reported += amounts
         return used | {"usd": usd}
+
+    def attribute(self, model: str | None, tokens: Mapping[str, int], usd: float | None) -> Counter[str]:
+        """Note whose request one was, which is counted elsewhere. Returns what it amounts to."""
+        unknown = {"unmeasured_requests": int(not tokens), "unpriced_requests": int(usd is None)}
+        given: dict[str, Any] = {**tokens, **unknown, "requests": 1, "usd": usd or 0}
+        with self._lock:
+            if model and (name := str(model)[:200].replace("\0", "")):
+                self._models = self._models | {name: dict(Counter(self._models.get(name)) + Counter(given))}
+        return Counter(given)
 
     def take(self) -> dict[str, Any] | None:
         """The totals to store, if they have changed."""
         with self._lock:
             shares = {_REPORTED + name: amount for name, amount in self._reported.items()}
-            totals = dict(self.of_framework + self._reported) | shares
+            totals: dict[str, Any] = (
+                dict(self.of_framework + self._reported) | shares | ({"models": self._models} if self._models else {})
+            )
         is_new, self._stored = totals != self._stored, totals
         return totals if is_new else None
 

@@ -14,13 +14,13 @@ router = guard.router("Steering")
 @router.post("/runs/{id}/cancel")
 def cancel_run(caller: Starter, id: RunId) -> shapes.Ids:
     """End the run and its descendants, each once its turn in flight has been stopped."""
-    return shapes.Ids(ids=caller.client.cancel(caller.visible(id)))
+    return shapes.Ids(ids=caller.client.cancel(caller.visible(id), by=caller.token.name))
 
 
 @router.post("/runs/{id}/pause")
 def pause_run(caller: Starter, id: RunId) -> RunInfo:
     """Let the turn in flight finish, and start no other."""
-    return caller.client.pause(caller.visible(id))
+    return caller.client.pause(caller.visible(id), by=caller.token.name)
 
 
 @router.post("/runs/{id}/resume")
@@ -32,7 +32,7 @@ def resume_run(caller: Starter, id: RunId, body: shapes.Resume | None = None) ->
 @router.post("/runs/{id}/retry")
 def retry_run(caller: Starter, id: RunId, body: shapes.Retry | None = None) -> RunInfo:
     """Go on from the turn at which the run failed or was cancelled."""
-    return caller.client.retry(caller.visible(id), **_given(body))
+    return caller.client.retry(caller.visible(id), by=caller.token.name, **_given(body))
 
 
 @router.post("/runs/{id}/send")
@@ -81,13 +81,13 @@ def skip_job(caller: Admin, id: RunId, body: shapes.Skip | None = None) -> RunIn
 @router.post("/bulk/cancel")
 def cancel_runs(caller: Admin, body: shapes.Selection) -> shapes.Ids:
     """Cancel every live run that the filters pick."""
-    return shapes.Ids(ids=caller.client.cancel_all(**_selected(caller, body)))
+    return shapes.Ids(ids=caller.client.cancel_all(by=caller.token.name, **_selected(caller, body)))
 
 
 @router.post("/bulk/retry")
 def retry_runs(caller: Admin, body: shapes.Selection) -> shapes.Ids:
     """Retry every run that the filters pick: the failed ones, unless `status` says cancelled."""
-    return shapes.Ids(ids=caller.client.retry_all(**_selected(caller, body)))
+    return shapes.Ids(ids=caller.client.retry_all(by=caller.token.name, **_selected(caller, body)))
 
 
 def _given(body: shapes.Body | None) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Coroutine
+from functools import wraps
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -36,7 +38,26 @@ def operation_id(route: APIRoute) -> str:
     return route.name
 
 
+def _veiled(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """Whatever a route answers with goes through `Caller.shown`."""
+
+    @wraps(endpoint)
+    def call(**given: Any) -> Any:
+        return given["caller"].shown(endpoint(**given))
+
+    @wraps(endpoint)
+    async def await_call(**given: Any) -> Any:
+        return given["caller"].shown(await endpoint(**given))
+
+    if "caller" not in inspect.signature(endpoint).parameters:
+        return endpoint
+    return await_call if inspect.iscoroutinefunction(endpoint) else call
+
+
 class _Guarded(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, _veiled(endpoint), **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

@@ -1,14 +1,15 @@
 """The routes that read runs."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Header, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from turnkeeper import InvalidInput, RunInfo, Status
+from turnkeeper.store.coding import diffs
 from turnkeeper.store.fleet import overview
-from turnkeeper.store.run import events, inspection
+from turnkeeper.store.run import events
 from turnkeeper.store.run.filters import Filter
 from turnkeeper.store.thread import reading
 from turnkeeper_ops.web import following
@@ -70,6 +71,22 @@ def list_inbox(caller: Reader, cursor: Cursor = None, limit: PageSize = 50) -> s
     with caller.service.database.connect() as connection:
         items, next_cursor = overview.inbox(connection, caller.token.tenant, after, limit)
     return shapes.RunPage(items=items, next_cursor=next_cursor)
+
+
+@router.get("/usage")
+def get_usage(
+    caller: Reader,
+    by: Annotated[
+        list[Literal["day", "tenant", "agent", "model"]] | None, Query(description="By default, day.")
+    ] = None,
+    since: Annotated[str, Query(description="A duration or a time. It is rounded down to a day in UTC.")] = "30d",
+    tenant: str | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+) -> shapes.UsageRows:
+    """Spend, tokens and runs."""
+    rows = caller.client.usage(by or "day", since=since, tenant=caller.tenant(tenant), agent=agent, model=model)
+    return shapes.UsageRows(items=rows)
 
 
 @router.get("/runs/{id}")
@@ -139,8 +156,9 @@ def get_report(caller: Reader, id: RunId) -> shapes.RunReport:
 
 @router.get("/runs/{id}/diffs")
 def list_diffs(caller: Reader, id: RunId) -> shapes.Diffs:
-    """What a job, or each job of a plan, has changed since its base."""
+    """What a job, or each job of a plan, has committed. Under acceptance, `repos` has what is to land."""
     run_id = caller.visible(id)
     with caller.service.database.connect() as connection:
-        found = inspection.diffs(connection, run_id)
-    return shapes.Diffs(items=[shapes.Diff(run_id=job.id, name=job.name, diff=diff) for job, diff in found])
+        jobs, repos = [*diffs.of_jobs(connection, run_id)], diffs.to_land(connection, run_id)
+    items = [shapes.Diff(run_id=it.job.id, name=it.job.name, diff=it.text, uncommitted=it.uncommitted) for it in jobs]
+    return shapes.Diffs(items=items, repos=repos)

@@ -8,8 +8,9 @@ from fastapi import Header, Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from turnkeeper import Event, RunInfo, Status, ThreadInfo
-from turnkeeper.model import Limit
+from turnkeeper.model import Limit, UsageRow
 from turnkeeper.starts import OnBusy
+from turnkeeper.store.coding.diffs import RepoDiff
 from turnkeeper.store.coding.reports import Report
 
 LAST_SEQ = 2**31 - 1
@@ -208,10 +209,17 @@ class Diff(BaseModel):
     run_id: str
     name: str
     diff: str
+    uncommitted: str
+    """Files that it has saved, and that do not land."""
 
 
 class Diffs(BaseModel):
     items: list[Diff]
+    repos: list[RepoDiff]
+
+
+class UsageRows(BaseModel):
+    items: list[UsageRow]
 
 
 class RunReport(Report, RunInfo):

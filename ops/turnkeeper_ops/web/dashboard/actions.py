@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from pydantic_core import from_json
 
 from turnkeeper import InvalidInput
+from turnkeeper.store.fleet import dispatch, limits
 from turnkeeper_ops.web.caller import Admin, Approver, FleetAdmin, Starter
 from turnkeeper_ops.web.dashboard import guard
 from turnkeeper_ops.web.dashboard.guard import Form
@@ -15,26 +16,27 @@ router = guard.router()
 
 @router.post("/runs/{id}/cancel")
 def cancel(request: Request, caller: Starter, id: str, form: Form) -> Response:
-    caller.client.cancel(caller.visible(id))
+    caller.client.cancel(caller.visible(id), by=caller.token.name)
     return _back(request, form)
 
 
 @router.post("/runs/{id}/pause")
 def pause(request: Request, caller: Starter, id: str, form: Form) -> Response:
-    caller.client.pause(caller.visible(id))
+    caller.client.pause(caller.visible(id), by=caller.token.name)
     return _back(request, form)
 
 
 @router.post("/runs/{id}/resume")
 def resume(request: Request, caller: Starter, id: str, form: Form) -> Response:
-    budget: Any = {form["measure"]: form.get("amount")} if "measure" in form else None
+    amount = form.get("amount", "").strip()
+    budget: Any = {form["measure"]: None if amount.lower() == "none" else amount} if "measure" in form else None
     caller.resume(id, budget)
     return _back(request, form)
 
 
 @router.post("/runs/{id}/retry")
 def retry(request: Request, caller: Starter, id: str, form: Form) -> Response:
-    caller.client.retry(caller.visible(id))
+    caller.client.retry(caller.visible(id), keep_work="keep_work" in form, by=caller.token.name)
     return _back(request, form)
 
 
@@ -72,11 +74,33 @@ def merge(request: Request, caller: Admin, id: str, form: Form) -> Response:
     return _back(request, form)
 
 
+@router.post("/runs/{id}/rework")
+def rework(request: Request, caller: Admin, id: str, form: Form) -> Response:
+    caller.client.rework(caller.visible(id), form.get("note", ""), by=caller.token.name)
+    return _back(request, form)
+
+
+@router.post("/runs/{id}/skip")
+def skip(request: Request, caller: Admin, id: str, form: Form) -> Response:
+    caller.client.skip(caller.visible(id), form.get("job"), reason=form.get("reason"), by=caller.token.name)
+    return _back(request, form)
+
+
 @router.post("/limits")
 def set_limit(request: Request, caller: FleetAdmin, form: Form) -> Response:
-    concurrency = _json(form, "concurrency") if "concurrency" in form else None
-    subject = form.get("subject", "").strip()
-    caller.client.set_limit(subject, concurrency=concurrency, rate=form.get("rate"), hours=form.get("hours"))
+    """A field that is left empty keeps its rule, unless the form has shown the rules."""
+    subject, rules = form.get("subject", "").strip(), dict[str, Any]()
+    for name in ("concurrency", "rate", "hours"):
+        if name in form or "shown" in form:
+            rules[name] = _json(form, name) if name == "concurrency" and name in form else form.get(name)
+    if "lift" in form:
+        caller.client.set_limit(form["lift"])
+    elif rules:
+        with caller.service.database.transaction() as connection:
+            limits.amend(connection, subject, rules)
+            dispatch.apply_limit(connection, subject)
+    else:
+        raise InvalidInput("Give at least one of the three rules.")
     return _back(request, form)
 
 

@@ -22,6 +22,21 @@ class File:
     path: str
     lines: list[Line] = field(default_factory=list)
 
+    shown: range = range(0)
+    """The places in it that are on the page."""
+
+    @property
+    def is_on_the_page(self) -> bool:
+        return self.shown.stop > 0 and self.shown.start < max(len(self.lines), 1)
+
+    @property
+    def page_lines(self) -> list[Line]:
+        return self.lines[max(self.shown.start, 0) : self.shown.stop]
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.lines) and self.lines[-1].kind == "cut"
+
     def count(self, kind: str) -> int:
         return sum(line.kind == kind for line in self.lines)
 
@@ -30,10 +45,18 @@ def files(diff: str) -> list[File]:
     found: list[File] = []
     old = new = 0
     in_a_hunk = False
-    for text in diff.removesuffix("\n").split("\n"):
+    for text in diff.removesuffix("\n").split("\n") if diff else ():
         if text.startswith("diff --git ") or not found:
-            found.append(File(re.split(r' "?b/', text)[-1].removesuffix('"')))
+            # Unless the file was renamed, the two names are the same, whatever spaces they hold.
+            names = text.removeprefix("diff --git ")
+            found.append(File(_unquoted(names[: len(names) // 2]).removeprefix("a/")))
             in_a_hunk = False
+        elif not in_a_hunk and text.startswith("rename to "):
+            found[-1].path = _unquoted(text.removeprefix("rename to "))
+        elif not in_a_hunk and text.startswith("rename from "):
+            found[-1].lines.append(Line("hunk", f"renamed from {_unquoted(text.removeprefix('rename from '))}"))
+        elif text.startswith("["):
+            found[-1].lines.append(Line("cut", text))
         elif hunk := _HUNK.match(text):
             old, new, in_a_hunk = int(hunk[1]), int(hunk[2]), True
             found[-1].lines.append(Line("hunk", text))
@@ -45,3 +68,11 @@ def files(diff: str) -> list[File]:
         elif not text.startswith(_HEADERS):
             found[-1].lines.append(Line("hunk", text))
     return found
+
+
+def _unquoted(name: str) -> str:
+    """Git quotes an unusual name as C would, with its bytes in octal."""
+    if not (len(name) > 1 and name[0] == name[-1] == '"'):
+        return name
+    raw = name[1:-1].encode(errors="replace").decode("unicode_escape", errors="replace")
+    return raw.encode("latin-1", errors="replace").decode(errors="backslashreplace")

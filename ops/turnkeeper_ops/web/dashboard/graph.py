@@ -9,6 +9,7 @@ from turnkeeper.plans.progress import JobProgress
 from turnkeeper.store.coding.reports import Report
 
 WIDTH, HEIGHT = 164, 54
+_MOST_NODES = 24
 _ACROSS, _DOWN, _MARGIN = WIDTH + 44, HEIGHT + 14, 4
 
 
@@ -26,6 +27,11 @@ class Graph(NamedTuple):
     height: int
     node_width: int = WIDTH
     node_height: int = HEIGHT
+
+
+def is_readable(report: Report) -> bool:
+    """A graph says something only if some job needs another, and there are few."""
+    return len(report.jobs) <= _MOST_NODES and bool(report.acceptance or any(job.needs for job in report.jobs))
 
 
 def lay_out(report: Report) -> Graph:

@@ -17,7 +17,7 @@ from turnkeeper.store.fleet import tokens
 from turnkeeper_ops.web import bodies
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
-from turnkeeper_ops.web.service import prefix, route_path, service_of
+from turnkeeper_ops.web.service import Service, prefix, route_path, service_of
 
 COOKIE = "turnkeeper_session"
 _MOST_FIELDS = 20
@@ -53,6 +53,24 @@ async def read_form(request: Request, limit: int) -> dict[str, str]:
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
+async def read_own_form(request: Request) -> dict[str, str]:
+    form = await read_form(request, service_of(request).max_body_bytes)
+    if not hmac.compare_digest(form.get("csrf", "").encode(), csrf_token(request).encode()):
+        raise Refusal(403, "forbidden", "This form is from another session. Reload its page and try again.")
+    return form
+
+
+def close_ended_sessions(service: Service) -> None:
+    for secret in list(service.ended_sessions):
+        with service.database.transaction() as connection:
+            tokens.close_session(connection, secret)
+        service.ended_sessions.discard(secret)
+
+
+def _is_a_script(request: Request) -> bool:
+    return request.headers.get("accept") == "application/json"
+
+
 def _is_from_here(request: Request) -> bool:
     """Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, and Origin to any."""
     if site := request.headers.get("sec-fetch-site"):
@@ -70,19 +88,22 @@ class _Guarded(APIRoute):
 
         async def guarded(request: Request) -> Response:
             if (caller := await run_in_threadpool(_caller, request)) is None:
+                if request.method == "POST" and _is_a_script(request):
+                    raise Refusal(
+                        401, "unauthenticated", "Your session has ended. Log in again in another tab, and reload."
+                    )
                 back = here(request) if request.method == "GET" else "/"
                 return go_to(request, "/login" + f"?{urlencode({'next': back})}" * (back != "/"))
             request.state.caller = caller
             if request.method == "POST":
-                request.state.form = form = await read_form(request, caller.service.max_body_bytes)
-                if not hmac.compare_digest(form.get("csrf", "").encode(), csrf_token(request).encode()):
-                    raise Refusal(403, "forbidden", "This form is from another session. Reload its page and try again.")
+                request.state.form = await read_own_form(request)
             return await handle(request)
 
         return guarded
 
 
 def _caller(request: Request) -> Caller | None:
+    close_ended_sessions(service_of(request))
     if not (secret := request.cookies.get(COOKIE)):
         return None
     return Caller.find(service_of(request), lambda connection: tokens.find_by_session(connection, secret))

@@ -1,8 +1,12 @@
 """Trades a token for a session's cookie."""
 
+import asyncio
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from turnkeeper import StoreUnavailable
 from turnkeeper.store.fleet import tokens
 from turnkeeper.store.fleet.tokens import Scope
 from turnkeeper_ops.web.dashboard import guard, rendering
@@ -10,9 +14,10 @@ from turnkeeper_ops.web.service import prefix, service_of
 
 SESSION_SECONDS = 12 * 3600
 _FORM_BYTES = 16_384
+_MOST_ENDED = 1000
+_LOGOUT_SECONDS = 3
 
 public = APIRouter(include_in_schema=False)
-guarded = guard.router()
 
 
 @public.get("/login")
@@ -26,12 +31,17 @@ async def log_in(request: Request) -> Response:
     return await run_in_threadpool(_open_session, request, form.get("token", "").strip(), form.get("next", "/"))
 
 
-@guarded.post("/logout")
-def log_out(request: Request) -> Response:
-    with service_of(request).database.transaction() as connection:
-        tokens.close_session(connection, request.cookies[guard.COOKIE])
-    response = guard.go_to(request, "/login")
-    response.delete_cookie(guard.COOKIE, path=prefix(request) or "/")
+@public.post("/logout")
+async def log_out(request: Request) -> Response:
+    """It needs no database. If that is away, the session is closed before any later page is served."""
+    service, response = service_of(request), guard.go_to(request, "/login")
+    if secret := request.cookies.get(guard.COOKIE):  # Another site's form comes without it.
+        await guard.read_own_form(request)
+        if len(service.ended_sessions) < _MOST_ENDED:
+            service.ended_sessions.add(secret)
+        with suppress(StoreUnavailable, TimeoutError):
+            await asyncio.wait_for(asyncio.to_thread(guard.close_ended_sessions, service), _LOGOUT_SECONDS)
+        response.delete_cookie(guard.COOKIE, path=prefix(request) or "/")
     return response
 
 

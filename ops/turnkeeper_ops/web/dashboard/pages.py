@@ -2,25 +2,32 @@
 
 import os
 from collections import Counter
-from typing import Annotated, Any
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import Header, Query, Request, Response
 
-from turnkeeper import InvalidInput, RunInfo, Status, kinds, queues
+from turnkeeper import InvalidInput, RunInfo, Status, kinds, queues, starts
 from turnkeeper.model import Request as Question
-from turnkeeper.store.fleet import overview, workers
-from turnkeeper.store.run import inspection, runs
-from turnkeeper_ops.web import following
+from turnkeeper.store.coding import reports, unfinished
+from turnkeeper.store.fleet import holding, overview, workers
+from turnkeeper.store.run import inspection, lookup, runs
+from turnkeeper.store.thread import reading
+from turnkeeper_ops.cli.usage import label
+from turnkeeper_ops.web import following, veil
 from turnkeeper_ops.web.api.reading import After, label_pairs
 from turnkeeper_ops.web.api.shapes import LAST_SEQ
 from turnkeeper_ops.web.caller import Caller, Reader
-from turnkeeper_ops.web.dashboard import guard, rendering, tabs
+from turnkeeper_ops.web.dashboard import charts, guard, offers, rendering, tabs
+from turnkeeper_ops.web.refusals import Refusal
 
 router = guard.router()
 
-_PAGE, _TREE = 50, 200
-_FILTERS = ("status", "name", "tenant", "thread", "label", "error", "since", "parent_id")
+_PAGE, _TREE, _MOST_FAILED = 50, 200, 1000
+_SPANS = (7, 30, 90, 365)
+_FILTERS = ("status", "name", "kind", "tenant", "thread", "label", "error", "since", "parent_id")
 
 
 @router.get("/")
@@ -36,6 +43,7 @@ def runs_page(request: Request, caller: Reader, cursor: str | None = None) -> Re
         live: Counter[str] = sum(
             (each.statuses for each in overview.queues(connection, caller.token.tenant)), Counter()
         )
+        failed = overview.failed_lately(connection, caller.token.tenant, 24 * 3600, _MOST_FAILED)
     return _page(
         request,
         caller,
@@ -45,6 +53,8 @@ def runs_page(request: Request, caller: Reader, cursor: str | None = None) -> Re
         asked=asked,
         problem=problem,
         live=live,
+        failed=f"{failed:,}{'+' * (failed == _MOST_FAILED)}",
+        kinds=list(kinds.BY_NAME),
         statuses=list(Status),
         newest=cursor and f"?{urlencode(asked)}",
         older=next_cursor and f"?{urlencode(asked | {'cursor': next_cursor})}",
@@ -58,6 +68,8 @@ def run_page(
     id: str,
     tab: str | None = None,
     before: Annotated[int | None, Query(ge=1, le=LAST_SEQ)] = None,
+    page: Annotated[int, Query(ge=1, le=100_000)] = 1,
+    state: str | None = None,
 ) -> Response:
     run_id = caller.visible(id)
     with caller.service.database.connect() as connection:
@@ -70,10 +82,17 @@ def run_page(
         for each in inspection.descendants(connection, run_id, _TREE):
             below.setdefault(each.parent_id, []).append(each)
         given = inspection.given(connection, run_id)
-        values = tabs.READERS[tab](connection, run, before) | {
+        values = tabs.READERS[tab](connection, run, tabs.View(before, page, state, caller.shown)) | {
+            "offers": offers.of(connection, run),
+            "job": reports.gather(connection, run, evidence=True).jobs[0] if kinds.of(run).has_workspace else None,
+            "is_changing": not run.status.ended
+            or (run.children and inspection.has_live_descendants(connection, run_id)),
             "asked": _questions(run),
             "ancestors": inspection.ancestors(connection, run.parent_id),
-            "prompt": given.get("prompt") or given.get("input") or given.get("command"),
+            "prompt": given.get("prompt")
+            or (given.get("item") or {}).get("value")
+            or given.get("input")
+            or given.get("command"),
         }
     flower = os.environ.get("TURNKEEPER_FLOWER_URL", "").rstrip("/")
     flower = flower and f"{flower}/tasks?name=turnkeeper.turn%20{run_id}"
@@ -100,7 +119,59 @@ def inbox_page(request: Request, caller: Reader, cursor: str | None = None) -> R
     after = caller.visible(cursor) if cursor else None
     with caller.service.database.connect() as connection:
         found, next_cursor = overview.inbox(connection, caller.token.tenant, after, _PAGE)
-    return _page(request, caller, "inbox", runs=found, cursor=cursor, next_cursor=next_cursor)
+        ended = [] if next_cursor else unfinished.find(connection, caller.token.tenant, _PAGE)
+        listed = [*found, *(run for run, _ in ended)]
+        offered = {
+            run.id: offers.of(connection, run) for run in listed if run.status.ended or run.status == Status.BLOCKED
+        }
+    values = {"runs": found, "ended": [run for run, _ in ended], "offered": offered}
+    return _page(request, caller, "inbox", cursor=cursor, next_cursor=next_cursor, **values)
+
+
+@router.get("/threads")
+def threads_page(request: Request, caller: Reader, cursor: str | None = None) -> Response:
+    before = caller.visible(cursor) if cursor else None
+    found = caller.client.threads(tenant=caller.token.tenant, before=before, limit=_PAGE + 1)
+    older = found[_PAGE - 1].last_run_id if found[_PAGE:] else None
+    return _page(request, caller, "threads", threads=found[:_PAGE], cursor=cursor, older=older)
+
+
+@router.get("/thread")
+def thread_page(
+    request: Request,
+    caller: Reader,
+    name: str,
+    tenant: str = "",
+    before: Annotated[int | None, Query(ge=1, le=LAST_SEQ)] = None,
+) -> Response:
+    key = starts.thread_key(caller.tenant(tenant or None), name)
+    with caller.service.database.connect() as connection:
+        if (thread := reading.get(connection, *key)) is None:
+            raise Refusal(404, "not_found", "There is no such thread.")
+        head = reading.in_flight(connection, *key, or_ended_within=0) or thread.last_run_id
+        run, messages = runs.get(connection, head), reading.thread_messages(connection, *key)
+    return _page(
+        request, caller, "thread", thread=thread, run=run, asked=_questions(run), **tabs.latest(messages, before)
+    )
+
+
+@router.get("/usage")
+def usage_page(
+    request: Request,
+    caller: Reader,
+    by: Literal["day", "tenant", "agent", "model"] = "agent",
+    days: Annotated[int, Query(ge=1, le=366)] = 30,
+    tenant: str = "",
+    agent: str = "",
+    model: str = "",
+) -> Response:
+    only = {name: value for name, value in {"tenant": tenant, "agent": agent, "model": model}.items() if value}
+    first = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days - 1)
+    asked: Any = {**only, "since": first, "tenant": caller.tenant(tenant or None)}
+    daily = caller.client.usage("day", **asked)
+    rows = daily[::-1] if by == "day" else caller.client.usage(by, **asked)
+    values = {"by": by, "days": days, "spans": _SPANS, "only": only, "label": label}
+    return _page(request, caller, "usage", rows=rows, charts=charts.of(daily, first.date()), **values)
 
 
 @router.get("/fleet")
@@ -108,18 +179,25 @@ def fleet_page(request: Request, caller: Reader) -> Response:
     """A tenant gets its own runs and its own limit. Workers would show what other tenants run."""
     tenant = caller.token.tenant
     with caller.service.database.connect() as connection:
+        in_force = overview.limits_for(connection, tenant)
+        causes = holding.causes(connection, tenant).most_common(_PAGE)
         values = {
+            "causes": [(cause if tenant is None else veil.text(cause), count) for cause, count in causes],
+            "unmatched": {}
+            if tenant or not in_force
+            else holding.unmatched(connection, [it.subject for it in in_force]),
             "workers": overview.workers(connection) if tenant is None else [],
             "slots": workers.slots_by_queue(workers.alive(connection)),
             "queues": overview.queues(connection, tenant),
-            "limits": overview.limits_for(connection, tenant),
+            "limits": in_force,
         }
-    return _page(request, caller, "fleet", describe=_describe_queue, **values)
+    return _page(request, caller, "fleet", describe=partial(_describe_queue, with_host=tenant is None), **values)
 
 
 def _page(request: Request, caller: Caller, template: str, status: int = 200, /, **values: Any) -> Response:
     with caller.service.database.connect() as connection:
         size = overview.inbox_size(connection, caller.token.tenant, 100)
+    caller.shown([*values.values()])
     return rendering.page(request, template, status, inbox_size=size, **values)
 
 
@@ -127,7 +205,10 @@ def _filtered(caller: Caller, asked: dict[str, str], cursor: str | None) -> tupl
     """With no filter it leaves children out, or one plan's commands would fill the page."""
     wanted: Any = {name: value for name, value in asked.items() if name != "label"}
     wanted["labels"] = label_pairs([asked["label"]] if "label" in asked else [])
-    return caller.page(wanted, cursor, _PAGE, only_roots=not asked)
+    found = caller.page(wanted, cursor, _PAGE, only_roots=not asked)
+    if not found[0] and (among := lookup.with_id(asked.get("name", ""))) is not None:
+        return caller.page(wanted | {"name": None}, cursor, _PAGE, among=among)
+    return found
 
 
 def _questions(run: RunInfo) -> list[Question]:
@@ -139,6 +220,6 @@ def _questions(run: RunInfo) -> list[Question]:
     return [*found.values()]
 
 
-def _describe_queue(queue: str) -> str:
+def _describe_queue(queue: str, *, with_host: bool) -> str:
     what = queues.agent_of(queue) or f"repo {queues.repo_of(queue)}"
-    return f"{what} on {host}" if (host := queues.host_of(queue)) else what
+    return f"{what} on {host}" if with_host and (host := queues.host_of(queue)) else what

@@ -1,4 +1,4 @@
-"""Fills in templates. Everything is escaped, and no template marks anything as safe."""
+"""Fills in templates. Everything is escaped, and loses its terminal's colours. No template marks anything as safe."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    finalize=lambda value: output.plain(value) if type(value) is str else value,
 )
 _templates.filters.update(formats.FILTERS, kind=kinds.of)
 
@@ -42,6 +43,6 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
 
 
 def refusal_page(request: Request, refusal: Refusal) -> Response:
-    response = page(request, "refusal", refusal.status, refusal=refusal)
+    response = page(request, "refusal", refusal.status, refusal=refusal, is_a_page=request.method == "GET")
     response.headers.update(refusal.headers or {})
     return response

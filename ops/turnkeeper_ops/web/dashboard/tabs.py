@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from turnkeeper import RunInfo, kinds
+from turnkeeper.store.coding import diffs as stored_diffs
 from turnkeeper.store.coding import reports
+from turnkeeper.store.coding.diffs import RepoDiff
 from turnkeeper.store.run import inspection
+from turnkeeper.store.run.inspection import Relative
 from turnkeeper.store.thread import reading
-from turnkeeper_ops.web.dashboard import diffs, graph, timeline
+from turnkeeper_ops.web.dashboard import diffs, graph, job_groups, timeline
 
-_EVENTS, _MESSAGES, _COMMANDS, _DIFF_LINES = 400, 200, 60, 10_000
+_EVENTS, _MESSAGES, _COMMANDS, _DIFF_LINES = 400, 200, 60, 5000
 _ONE_LOG, _EACH_LOG = 256_000, 8000
 
 Values = dict[str, Any]
+
+
+class View(NamedTuple):
+    """What the page's address asks for."""
+
+    before: int | None
+    page: int
+    state: str | None
+    shown: Callable[[Any], Any]
+    """Hides what the reader may not see."""
+
+
+class Section(NamedTuple):
+    subject: RepoDiff | Relative
+    is_committed: bool
+    files: list[diffs.File]
 
 
 def names_for(kind: kinds.Kind) -> list[str]:
@@ -27,41 +46,65 @@ def names_for(kind: kinds.Kind) -> list[str]:
     return ["graph"] * kind.has_jobs + ["timeline"] + ["conversation"] * kind.has_transcript + of_work
 
 
-def _timeline(connection: sa.Connection, run: RunInfo, before: int | None) -> Values:
-    events = inspection.latest_events(connection, run.id, before, _EVENTS)
-    is_writing = events and not before and run.status == "running"
+def latest(messages: list[Any], before: int | None) -> Values:
+    first = max(0, len(messages := messages[:before]) - _MESSAGES)
+    return {"messages": messages[first:], "first": first, "earlier": first or None}
+
+
+def _timeline(connection: sa.Connection, run: RunInfo, view: View) -> Values:
+    events = view.shown(inspection.latest_events(connection, run.id, view.before, _EVENTS))
+    is_writing = events and not view.before and run.status == "running"
     return {
-        "entries": timeline.entries(events),
+        "entries": timeline.entries(events, is_running=bool(is_writing)),
         "earlier": events[0].seq if events and events[0].seq > 1 else None,
         "draft": inspection.text_since(connection, run.id, events[-1].seq) if is_writing else "",
     }
 
 
-def _conversation(connection: sa.Connection, run: RunInfo, before: int | None) -> Values:
-    messages = reading.messages(connection, run.id)[:before]
-    first = max(0, len(messages) - _MESSAGES)
-    return {"messages": messages[first:], "first": first, "earlier": first or None}
+def _conversation(connection: sa.Connection, run: RunInfo, view: View) -> Values:
+    return latest(reading.messages(connection, run.id), view.before)
 
 
-def _graph(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
-    report = reports.gather(connection, run, evidence=False)
-    return {"report": report, "graph": graph.lay_out(report)}
+def _graph(connection: sa.Connection, run: RunInfo, view: View) -> Values:
+    report = view.shown(reports.gather(connection, run, evidence=False))
+    groups = job_groups.of(report)
+    return {
+        "report": report,
+        "graph": graph.lay_out(report) if graph.is_readable(report) else None,
+        "groups": groups,
+        "state": view.state if view.state in groups else None,
+        "page": view.page,
+    }
 
 
-def _changes(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
-    """A job past the page's share of lines has no files here, and its own page shows them."""
-    changes, lines = [], 0
-    for job, diff in inspection.diffs(connection, run.id):
-        changes.append((job, diffs.files(diff) if lines < _DIFF_LINES else []))
-        lines += diff.count("\n")
-    return {"changes": changes}
+def _changes(connection: sa.Connection, run: RunInfo, view: View) -> Values:
+    """Pages go by lines, so that a file of any length can be read to its end."""
+    repos = stored_diffs.to_land(connection, run.id)
+    texts: Iterable[tuple[RepoDiff | Relative, bool, str]] = [(each, True, each.diff) for each in repos] or (
+        (each.job, is_committed, text)
+        for each in stored_diffs.of_jobs(connection, run.id)
+        for is_committed, text in ((True, each.text), (False, each.uncommitted))
+        if text
+    )
+    sections, line, start = [], 0, (view.page - 1) * _DIFF_LINES
+    for subject, is_committed, text in texts:
+        if line >= start + _DIFF_LINES:
+            line += 1
+            break
+        files = diffs.files(text)
+        for file in files:
+            file.shown = range(start - line, start + _DIFF_LINES - line)
+            line += max(len(file.lines), 1)
+        if line > start or (not files and view.page == 1):
+            sections.append(Section(subject, is_committed, files))
+    return {"sections": sections, "is_final": bool(repos), "page": view.page, "has_more": line > start + _DIFF_LINES}
 
 
-def _evidence(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
-    return {"report": reports.gather(connection, run, evidence=True)}
+def _evidence(connection: sa.Connection, run: RunInfo, view: View) -> Values:
+    return {"report": view.shown(reports.gather(connection, run, evidence=True))}
 
 
-def _logs(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
+def _logs(connection: sa.Connection, run: RunInfo, _: View) -> Values:
     commands = inspection.commands(connection, run.id, _COMMANDS)
     length = _ONE_LOG if kinds.of(run).has_process else _EACH_LOG
     return {
@@ -70,7 +113,7 @@ def _logs(connection: sa.Connection, run: RunInfo, _: int | None) -> Values:
     }
 
 
-READERS: dict[str, Callable[[sa.Connection, RunInfo, int | None], Values]] = {
+READERS: dict[str, Callable[[sa.Connection, RunInfo, View], Values]] = {
     "timeline": _timeline,
     "conversation": _conversation,
     "graph": _graph,

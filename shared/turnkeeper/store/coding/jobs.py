@@ -20,7 +20,7 @@ from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import Id
 from turnkeeper.store.run import controls, creation, records, runs, trees
 from turnkeeper.store.run.transitions import LockedRun
-from turnkeeper.store.waits import grants, inbox
+from turnkeeper.store.waits import grants, inbox, requests
 
 _IS_A_JOB = tables.of_kind(lambda kind: kind.has_workspace)
 
@@ -78,6 +78,8 @@ def rework(run: LockedRun, note: str, by: str) -> str:
     if job.cancel_requested:
         raise WrongStatus(f"Job {job.id} is being stopped. Send it back once it has ended.")
     controls.reopen_the_plan_of(job)
+    for question in job.requests("message"):
+        requests.answer(job, question, "denied", by, reason="The work was sent back.")
     job.post("message", text=note, end=False, by=by, request=None, rework=True)
     job.post("rework")
     job.emit("job.sent_back", by=by)
@@ -99,6 +101,11 @@ def skip(run: LockedRun, name: str | None, reason: str | None, by: str) -> str:
     job = next(iter(_jobs_of(plan, tables.runs.c.name == name)), None)
     if job and job.status == Status.COMPLETED and not runs.get(job.connection, job.id).output.get("nothing_done"):
         raise WrongStatus(f'Job "{name}" has completed, so there is nothing to skip.')
+    if job and awaits_its_plan(_order(job), _state(job)):
+        raise WrongStatus(
+            f'Job "{name}" has merged into the integration branch, so its work would land with the plan. '
+            "Retry or rework it, or cancel the plan."
+        )
     skipped = {"by": by, "reason": reason}
     if (ticket := order.ticket(name)) and not tickets.take(plan, ticket, name, plan.id):
         tickets.finish(plan, ticket, {"id": job and job.id, "skipped": skipped})
@@ -108,6 +115,10 @@ def skip(run: LockedRun, name: str | None, reason: str | None, by: str) -> str:
     plan.emit("job.skipped", job=name, **skipped)
     controls.reopen(plan) if plan.status in (Status.FAILED, Status.BLOCKED) else plan.wake()
     return str(plan.id)
+
+
+def awaits_its_plan(order: JobOrder, state: JobState) -> bool:
+    return bool(state.last_merge and order.target and not order.target.is_branch)
 
 
 def skipped(connection: sa.Connection, plan_id: str) -> dict[str, dict[str, Any]]:

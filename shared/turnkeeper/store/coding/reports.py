@@ -58,6 +58,9 @@ def gather(connection: sa.Connection, run: RunInfo, *, evidence: bool) -> Report
     started = {name: JobProgress(name=name) for name in skips} | started
     _mark_skipped(started.values(), skips)
     jobs = progress.of_a_plan(plan, started)
+    for each in jobs if run.status == Status.CANCELLED else ():
+        if each.status in ("pending", "held back"):
+            each.status, each.blocker = "cancelled", None
     report = Report(
         phase=state.phase, jobs=jobs, acceptance=[each for each in children if each.id in state.checking.values()]
     )
@@ -81,7 +84,7 @@ def _input(connection: sa.Connection, run_id: str) -> str:
 
 def _mark_skipped(jobs: Iterable[JobProgress], skips: Mapping[str, Any]) -> None:
     for job in jobs:
-        if job.name in skips and job.status in ("pending", "failed", "cancelled", "completed") and not job.landed:
+        if job.name in skips and job.status in ("pending", "failed", "cancelled", "completed"):
             job.status, job.blocker = "skipped", progress.outcome({"skipped": skips[job.name]})
             job.stage, job.next_action, job.other_actions = None, None, []
 

@@ -48,9 +48,9 @@ def pushed(run: LockedRun, ticket: str) -> list[str]:
 
 def _is_under_way(connection: sa.Connection, plan_id: str, name: str) -> bool:
     """A job that has completed may still wait for its plan to land."""
-    job = connection.scalar(sa.select(runs.c.status).filter_by(parent_id=plan_id, name=name).limit(1))
-    if job not in (None, Status.COMPLETED):
-        return not Status(job).ended
+    job = connection.execute(sa.select(runs.c.status, runs.c.output).filter_by(parent_id=plan_id, name=name)).first()
+    if job and not (job.status == Status.COMPLETED and job.output["merged"]):
+        return not Status(job.status).ended
     return bool(connection.scalar(sa.select(runs.c.id).filter_by(id=plan_id, ended_at=None)))
 
 

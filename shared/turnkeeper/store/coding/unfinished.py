@@ -19,8 +19,7 @@ _LOOK_BACK_SECONDS = 7 * 24 * 3600
 
 def find(connection: sa.Connection, tenant: str | None, limit: int) -> list[tuple[RunInfo, JobProgress]]:
     """Of the last week, oldest first. Only the last run of each job counts."""
-    recent: list[Any] = [tables.ENDED, _runs.status.in_([Status.COMPLETED, Status.FAILED, Status.CANCELLED])]
-    recent.append(_runs.created_at > now(-_LOOK_BACK_SECONDS))
+    recent: list[Any] = [tables.ENDED_JOB, _runs.ended_at > now(-_LOOK_BACK_SECONDS)]
     query = sa.select(_runs.id, _runs.tenant, _runs.fingerprint, _runs.status, _runs.output, _runs.created_at)
     query = query.where(tables.of_kind(lambda kind: kind.has_workspace), *([_runs.tenant == tenant] if tenant else []))
     rows = [*connection.execute(query.where(*recent)), *connection.execute(query.where(tables.LIVE))]

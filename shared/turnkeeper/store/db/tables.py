@@ -25,6 +25,8 @@ ENDED_ROOT = sa.text("ended_at IS NOT NULL AND parent_id IS NULL")
 OF_A_THREAD = sa.text("position IS NOT NULL")
 LIVE_IN_A_THREAD = sa.text("position IS NOT NULL AND ended_at IS NULL")
 IS_A_COPY = sa.text("copied_thread IS NOT NULL")
+UNTALLIED = sa.text("ended_at IS NOT NULL AND NOT is_tallied")
+ENDED_JOB = sa.text(f"kind = '{kinds.JOB.name}' AND ended_at IS NOT NULL")
 PAST_JOB = sa.text(f"kind = '{kinds.JOB.name}' AND status = 'completed'")
 
 
@@ -77,6 +79,8 @@ class RunRow(Table, table=True):
             for name in ("status", "name", "tenant")
         ),
         _partial_index("ended_roots", ["ended_at"], ENDED_ROOT),
+        _partial_index("ended_jobs", ["ended_at"], ENDED_JOB),
+        _partial_index("untallied", ["ended_at"], UNTALLIED),
     )
 
     id: str = _column(Id, key=True)
@@ -155,6 +159,10 @@ class RunRow(Table, table=True):
     turns: int = _counter()
     usage: dict[str, Any] = _column(Json, default="{}")
     seconds: float = _column(sa.Float, default="0")
+    tallied: dict[str, Any] | None = _column(Json, null=True)
+    """Its `usage` as it was when it was last added to the fleet's."""
+    is_tallied: bool = _column(sa.Boolean, default="0")
+    """That was after its end."""
     below: dict[str, float] = _column(Json, default="{}")
     """The totals of all descendants."""
     budget: dict[str, float] | None = _column(Json, null=True)
@@ -369,6 +377,31 @@ class CounterRow(Table, table=True):
     value: float = _column(sa.Float)
 
 
+class UsageRow(Table, table=True):
+    """What was used on one day in UTC. An empty tenant is none, and an empty model is not known."""
+
+    __tablename__ = "turnkeeper_usage"
+
+    day: str = _column(sa.Text, key=True)
+    tenant: str = _column(sa.Text, key=True)
+    agent: str = _column(sa.Text, key=True)
+    model: str = _column(sa.Text, key=True)
+    runs: int = _column(sa.BigInteger)
+    """Each counts once, on the day of its start."""
+    model_runs: int = _column(sa.BigInteger)
+    """Each counts once for each model that it has used."""
+    requests: int = _column(sa.BigInteger)
+    tool_calls: int = _column(sa.BigInteger)
+    input_tokens: int = _column(sa.BigInteger)
+    output_tokens: int = _column(sa.BigInteger)
+    cache_read_tokens: int = _column(sa.BigInteger)
+    cache_write_tokens: int = _column(sa.BigInteger)
+    unmeasured_requests: int = _column(sa.BigInteger)
+    unpriced_requests: int = _column(sa.BigInteger)
+    unmeasured_attempts: int = _column(sa.BigInteger)
+    usd: float = _column(sa.Float)
+
+
 class LeftoverRow(Table, table=True):
     """What a deleted run has left on a host or on a remote."""
 
@@ -399,6 +432,7 @@ results = ResultRow.__table__
 tickets = TicketRow.__table__
 tokens = TokenRow.__table__
 counters = CounterRow.__table__
+usage = UsageRow.__table__
 leftovers = LeftoverRow.__table__
 
 

@@ -144,9 +144,28 @@ def mark_published(connection: sa.Connection, run_ids: list[str], subjects: list
 
 
 def mark_limited(connection: sa.Connection, subjects: list[str]) -> None:
-    """Stop the runs in flight with these subjects from publishing their own successors: a limit has come into force."""
-    unlocked = _unlocked(IN_FLIGHT, runs.c.subjects == subjects, ~runs.c.limited)
-    connection.execute(sa.update(runs).where(unlocked).values(limited=True))
+    """For the runs in flight that were published under no limit, when one has come into force."""
+    _recall(connection, runs.c.subjects == subjects, ~runs.c.limited)
+
+
+def apply_limit(connection: sa.Connection, subject: str) -> None:
+    """A limit that was just set holds for the turns that are already in the broker too."""
+    lock_dispatching(connection)
+    in_force = limits.in_force(connection)
+    for subjects in {tuple(each.subjects) for each in load(connection)}:
+        if subject in (limit.subject for limit in limits.applying(in_force, subjects).values()):
+            _recall(connection, runs.c.subjects == list(subjects))
+
+
+def _recall(connection: sa.Connection, *conditions: Any) -> None:
+    """Void the tickets that are out, and keep the turns that run from publishing their own successors."""
+    is_out = runs.c.status == Status.QUEUED
+    voided = {
+        "epoch": runs.c.epoch + sa.case((is_out, 1), else_=0),
+        "published_at": sa.case((~is_out, runs.c.published_at)),
+    }
+    connection.execute(sa.update(runs).where(_unlocked(IN_FLIGHT, *conditions)).values(limited=True, **voided))
+    notifications.notify(connection, notifications.WORK)
 
 
 def unclaimed(connection: sa.Connection, only: Only | None) -> list[tuple[Ticket, float]]:

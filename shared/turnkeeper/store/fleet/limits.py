@@ -51,6 +51,22 @@ def applying(in_force: Mapping[str, Limit], subjects: Iterable[str]) -> dict[str
 
 def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: str | None, hours: str | None) -> None:
     """Replace the subject's limit, which also ends its cooldown, and for a provider those of its accounts."""
+    _check(subject, concurrency, rate, hours)
+    _upsert(connection, subject, concurrency=concurrency, rate=rate, hours=hours, cooldown_until=None, next_at=None)
+    if subject.startswith("provider:"):
+        accounts = limits.c.subject.startswith(f"account:{subject.partition(':')[2]}:", autoescape=True)
+        connection.execute(sa.update(limits).where(accounts).values(cooldown_until=None))
+    notifications.notify(connection, notifications.WORK)
+
+
+def amend(connection: sa.Connection, subject: str, rules: Mapping[str, Any]) -> None:
+    """Set these rules, or with None remove one. The subject's others stay, and so does its cooldown."""
+    _check(subject, *map(rules.get, ("concurrency", "rate", "hours")))
+    _upsert(connection, subject, **rules, **({"next_at": None} if "rate" in rules else {}))
+    notifications.notify(connection, notifications.WORK)
+
+
+def _check(subject: str, concurrency: int | None, rate: str | None, hours: str | None) -> None:
     kind, _, name = str(check_label("A limit's subject", subject)).partition(":")
     if kind not in SUBJECTS or not name:
         raise InvalidInput(
@@ -62,11 +78,6 @@ def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: 
         times.interval(rate)
     if hours is not None:
         times.Hours.parse(hours)
-    _upsert(connection, subject, concurrency=concurrency, rate=rate, hours=hours, cooldown_until=None, next_at=None)
-    if kind == "provider":
-        accounts = limits.c.subject.startswith(f"account:{name}:", autoescape=True)
-        connection.execute(sa.update(limits).where(accounts).values(cooldown_until=None))
-    notifications.notify(connection, notifications.WORK)
 
 
 def cool_down(connection: sa.Connection, subject: str, until: datetime) -> None:

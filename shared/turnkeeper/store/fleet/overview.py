@@ -70,6 +70,12 @@ def inbox_size(connection: sa.Connection, tenant: str | None, at_most: int) -> i
     return connection.execute(sa.select(sa.func.count()).select_from(some.subquery())).scalar_one()
 
 
+def failed_lately(connection: sa.Connection, tenant: str | None, seconds: float, at_most: int) -> int:
+    failed: list[Any] = [tables.ENDED, _runs.status == Status.FAILED, _runs.updated_at >= now(-seconds)]
+    some = sa.select(_runs.id).where(*failed, *([_runs.tenant == tenant] if tenant else [])).limit(at_most)
+    return connection.execute(sa.select(sa.func.count()).select_from(some.subquery())).scalar_one()
+
+
 def queues(connection: sa.Connection, tenant: str | None) -> list[Queue]:
     query = sa.select(_runs.queue, _runs.status, sa.func.count(), sa.func.min(_runs.due_at)).where(*_live(tenant))
     rows = connection.execute(query.group_by(_runs.queue, _runs.status)).all()

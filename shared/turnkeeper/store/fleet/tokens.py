@@ -37,6 +37,8 @@ class Token(BaseModel):
         return scope in self.scopes or Scope.ADMIN in self.scopes
 
 
+_KEPT_SECONDS = 3600
+"""Past its end, so that a server can still extend its link after an outage."""
 _SHOWN = [tokens.c[name] for name in Token.model_fields]
 _sessions = tokens.alias("sessions")
 
@@ -79,9 +81,13 @@ def revoke(connection: sa.Connection, token_id: str) -> bool:
     return bool(connection.execute(sa.delete(tokens).where(doomed)).rowcount)
 
 
+def extend(connection: sa.Connection, token_id: str, seconds: float) -> None:
+    connection.execute(sa.update(tokens).where(tokens.c.id == token_id).values(expires_at=now(seconds)))
+
+
 def open_session(connection: sa.Connection, token: Token, seconds: float) -> str:
     """Returns the secret for a cookie, so that the browser does not keep the token itself."""
-    connection.execute(sa.delete(tokens).where(tokens.c.expires_at <= now()))
+    connection.execute(sa.delete(tokens).where(tokens.c.expires_at <= now(-_KEPT_SECONDS)))
     secret = secrets.token_urlsafe(32)
     _insert(connection, secret, seconds, name=token.name, scopes=[], tenant=token.tenant, issued_by=token.id)
     return secret

@@ -27,6 +27,7 @@ def pause(run: LockedRun) -> None:
         raise WrongStatus(f"Run {run.id} is being stopped, so there is nothing to pause.")
     if run.status == Status.RUNNING:
         run.set(pause_requested=True, reason=run.reason or "Pausing after this turn.")
+        run.emit("run.pause_requested")
     elif run.status in (Status.QUEUED, Status.WAITING):
         run.pause()
     elif run.status != Status.PAUSED:
@@ -92,6 +93,7 @@ def _resume(run: LockedRun) -> None:
     else:
         if run.pause_requested and not run.cancel_requested:
             run.set(pause_requested=False, reason=None)
+            run.emit("run.resumed")
         return
     run.emit("run.resumed")
 
@@ -220,6 +222,10 @@ def answer(run: LockedRun, request_id: str | None, decision: str, by: str, **det
         raise InvalidInput("A call that may have run can be repeated only with the same arguments.")
     if details.get("args") is not None and "prompt" in request:
         raise InvalidInput("This approval is of a question, and not of a call, so it has no arguments to change.")
+    if details.get("args") is not None and request.get("schema"):
+        from turnkeeper import arguments  # jsonschema is slow to import.
+
+        arguments.check(request["tool"], details["args"], request["schema"])
     requests.answer(owner, request, decision, by, **details)
 
 

@@ -23,9 +23,22 @@ class Relative(NamedTuple):
     kind: str
     status: str
     children: int
+    cancel_requested: bool
+    waiting_for: list[dict[str, Any]]
 
 
 _RELATIVE = sa.select(*(_runs[name] for name in Relative._fields))
+
+
+def relatives(connection: sa.Connection, *conditions: Any) -> list[Relative]:
+    return [
+        Relative(*row) for row in connection.execute(_RELATIVE.where(*conditions).order_by(_runs.created_at, _runs.id))
+    ]
+
+
+def has_live_descendants(connection: sa.Connection, run_id: str) -> bool:
+    live = sa.select(_runs.id).where(_runs.id.in_(sa.select(runs.below(run_id).c.id)), tables.LIVE)
+    return connection.scalar(live.limit(1)) is not None
 
 
 def ancestors(connection: sa.Connection, parent_id: str | None) -> list[Relative]:
@@ -89,13 +102,3 @@ def log_tail(connection: sa.Connection, run_id: str, length: int) -> tuple[str, 
     rows = connection.execute(query.order_by(_logs.start)).all()
     text = "".join(row.text for row in rows)
     return text[-length:], len(text) > length or bool(rows and rows[0].start)
-
-
-def diffs(connection: sa.Connection, run_id: str) -> list[tuple[Relative, str]]:
-    """A job's diff against its base, or that of each job of a plan."""
-    query = _RELATIVE.where(
-        (_runs.id == run_id) | (_runs.parent_id == run_id), tables.of_kind(lambda kind: kind.has_workspace)
-    )
-    jobs = [Relative(*row) for row in connection.execute(query.order_by(_runs.created_at, _runs.id))]
-    stored = ((job, json.loads(records.read(connection, job.id, ["diff"]).get("diff", "null"))) for job in jobs)
-    return [(job, diff) for job, diff in stored if diff]

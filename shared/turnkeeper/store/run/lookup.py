@@ -42,7 +42,7 @@ def find(connection: sa.Connection, text: str) -> Found:
             _named(connection, text, _IS_A_JOB) or _named(connection, text, _IS_A_PLAN)
         )
         is_live = any(not Status(row.status).ended for row in found)
-        unstarted = [] if is_live else _plans_with(connection, text, tables.LIVE)
+        unstarted = [] if is_live else _plans_with(connection, text, tables.LIVE, ~_has_passed(text))
     if len(rows := unstarted or found) > 1:
         listed = "".join(f"\n  {row.id}  {row.name} ({row.status})" for row in rows[:10])
         advice = f"Write PLAN_ID/{name}, with one of these plans" if unstarted else "Give more of its id"
@@ -54,11 +54,21 @@ def find(connection: sa.Connection, text: str) -> Found:
     return Found(rows[0].id, name if unstarted else None)
 
 
+def with_id(text: str) -> sa.ColumnElement[bool] | None:
+    """For a search: an id, its start, or the eight characters at its end that the dashboard shows."""
+    if not re.fullmatch("[0-9a-f]{8,32}", digits := text.lower().replace("-", "")):
+        return None
+    return _begins(digits) | sa.cast(_runs.id, sa.Text).endswith(digits) if len(digits) == 8 else _begins(digits)
+
+
+def _begins(digits: str) -> sa.ColumnElement[bool]:
+    return _runs.id.between(digits.ljust(32, "0"), digits.ljust(32, "f"))
+
+
 def _by_prefix(connection: sa.Connection, text: str) -> list[Any]:
     if not re.fullmatch("[0-9a-f]{4,32}", digits := text.lower().replace("-", "")):
         return []
-    between = _runs.id.between(digits.ljust(32, "0"), digits.ljust(32, "f"))
-    return list(connection.execute(_SELECT.where(between).order_by(_runs.id.desc()).limit(11)))
+    return list(connection.execute(_SELECT.where(_begins(digits)).order_by(_runs.id.desc()).limit(11)))
 
 
 def _named(connection: sa.Connection, name: str, *conditions: Any) -> list[Any]:
@@ -70,10 +80,13 @@ def _named(connection: sa.Connection, name: str, *conditions: Any) -> list[Any]:
     return list({(row.tenant, row.parent_id and row.fingerprint): row for row in reversed(ended)}.values())
 
 
+def _has_passed(job: str) -> sa.Exists:
+    return sa.exists().where(tables.records.c.run_id == _runs.id, tables.records.c.name == f"job/{job}")
+
+
 def _plans_with(connection: sa.Connection, name: str, *conditions: Any) -> list[Any]:
     """Those that have yet to come to a job of this name."""
-    child, record = tables.runs.alias(), tables.records.c
+    child = tables.runs.alias()
     has_started = sa.exists().where(child.c.parent_id == _runs.id, child.c.name == name)
-    has_passed = sa.exists().where(record.run_id == _runs.id, record.name == f"job/{name}")
-    query = _SELECT.where(_IS_A_PLAN, ~has_started, ~has_passed, *conditions).order_by(*_NEWEST).limit(_MOST)
+    query = _SELECT.where(_IS_A_PLAN, ~has_started, *conditions).order_by(*_NEWEST).limit(_MOST)
     return [row for row in connection.execute(query).all() if name in jobs.plan_order(connection, row.id).unrolled.jobs]

@@ -19,6 +19,7 @@ from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database, insert
 from turnkeeper.store.db.tables import leftovers, runs, threads
+from turnkeeper.store.fleet import usage
 from turnkeeper.store.run import records
 from turnkeeper.store.thread import starting
 
@@ -39,6 +40,7 @@ class Leftover(NamedTuple):
 
 def prune(database: Database, seconds: float, *, dry_run: bool = False) -> Iterator[int]:
     """Delete the trees in which every run ended this long ago. Yields the number of runs in each batch."""
+    usage.tally(database)
     with database.connect() as connection:
         cutoff = connection.execute(sa.select(now(-seconds))).scalar_one()
     goes_on = sa.exists().where(threads.c.run_id == runs.c.id, threads.c.updated_at > cutoff)
@@ -64,6 +66,7 @@ def prune(database: Database, seconds: float, *, dry_run: bool = False) -> Itera
 
 
 def erase(database: Database, run_id: str) -> int:
+    usage.tally(database)
     with database.transaction() as connection:
         if not (found := _lock(connection, sa.select(runs.c.root_id, runs.c.thread).where(runs.c.id == run_id))):
             raise RunNotFound(f"There is no run {run_id}.")
@@ -79,6 +82,7 @@ def erase(database: Database, run_id: str) -> int:
 def erase_thread(database: Database, tenant: str, name: str) -> int:
     """With the follow-ups and forks that hold a copy of it, also if the thread itself was pruned."""
     copies = sa.select(runs.c.id).where(tables.IS_A_COPY).filter_by(tenant=tenant, copied_thread=name)
+    usage.tally(database)
     with database.transaction() as connection:
         thread = starting.lock(connection, tenant, name)
         erased = _erase(connection, [thread[0]]) if thread else 0
@@ -101,6 +105,7 @@ def erase_tenant(database: Database, tenant: str) -> int:
     while True:
         with database.transaction() as connection:
             if not (roots := _lock(connection, sa.select(runs.c.id).where(tables.ENDED_ROOT, theirs, _NO_LATER_RUN))):
+                connection.execute(sa.delete(tables.usage).where(tables.usage.c.tenant == tenant))
                 return erased
             erased += _erase(connection, [root.id for root in roots])
 

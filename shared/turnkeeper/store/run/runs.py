@@ -14,10 +14,10 @@ from turnkeeper.model import Request, RunInfo, Status, Usage
 from turnkeeper.redaction import excerpt
 from turnkeeper.store.db.tables import runs
 from turnkeeper.store.fleet import limits, workers
-from turnkeeper.store.run.transitions import LockedRun
+from turnkeeper.store.run.transitions import HOLDS, LockedRun
 from turnkeeper.store.waits import pending, requests
 
-_FOR_THE_STORE = ("queue", "asked_subjects", "seconds", "below", "reserved", "first_id", "position")
+_FOR_THE_STORE = ("queue", "asked_subjects", "seconds", "below", "reserved", "first_id", "position", "cancel_requested")
 SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, *_FOR_THE_STORE)]
 _SELECT = sa.select(*SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
@@ -84,7 +84,8 @@ def descendants(
 
 def own_totals(run: Any) -> dict[str, float]:
     """What the run itself has used, counting a turn from when its budgets allowed it."""
-    return {**run.usage, "turns": max(run.turns, run.reserved), "seconds": run.seconds + run.usage.get("seconds", 0)}
+    amounts = {name: amount for name, amount in run.usage.items() if name not in ("models", "agent")}
+    return {**amounts, "turns": max(run.turns, run.reserved), "seconds": run.seconds + run.usage.get("seconds", 0)}
 
 
 def add_totals(*totals: Mapping[str, float]) -> dict[str, float]:
@@ -115,9 +116,14 @@ def _one(connection: sa.Connection, run_id: str, *columns: sa.ColumnElement[Any]
 def info(row: Any) -> RunInfo:
     usage = Usage.of(add_totals(own_totals(row), row.below))
     waiting_for = [Request.of({"run_id": row.id} | request) for request in row.waiting_for]
-    return RunInfo.model_validate(
+    run = RunInfo.model_validate(
         {**row._mapping, "tenant": row.tenant or None, "usage": usage, "waiting_for": waiting_for}
     )
+    run._is_stopping = row.cancel_requested
+    if run.status == Status.PAUSED:  # Its requests can be answered meanwhile.
+        is_plain = not any(each["kind"] in HOLDS for each in row.waiting_for)
+        run.reason = (requests.describe(row.waiting_for) if row.waiting_for else None) if is_plain else run.reason
+    return run
 
 
 def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:

@@ -23,6 +23,11 @@ HOLDS = ("retry", "delay", "stopping", "thread")
 """Requests that the engine makes itself. Nothing but their time, or a control, ends the wait for them."""
 BEHIND = "It waits for the answer to an earlier message of its thread."
 
+_SIGNED = tuple(
+    f"run.{each}"
+    for each in ("paused", "pause_requested", "resumed", "retried", "reopened", "cancel_requested", "cancelled")
+)
+"""With `budget.changed`, the events that say who has caused them, if a person has."""
 _LARGE = ("checkpoint", "output")
 _THIS = runs.c.id == sa.bindparam("run_id")
 _ABOVE = [sa.select(it).where(_THIS).correlate(None).scalar_subquery() for it in (runs.c.root_id, runs.c.first_id)]
@@ -45,6 +50,8 @@ class LockedRun:
     """A run's row. Columns read as attributes, with the changes so far; `locked` writes those at its end."""
 
     def __init__(self, connection: sa.Connection | None, row: Mapping[Any, Any], tree: dict[str, LockedRun]) -> None:
+        self.by: str | None = None
+        """Who is steering the tree."""
         self.version: str | None = None
         """PostgreSQL's version of the row, once it is written."""
         self.is_dispatched_here = False
@@ -76,7 +83,9 @@ class LockedRun:
 
     def relative(self, run_id: str) -> LockedRun:
         """Another run of the same tree or thread."""
-        return self._tree.get(run_id) or _lock(self.connection, run_id, self._tree)
+        found = self._tree.get(run_id) or _lock(self.connection, run_id, self._tree)
+        found.by = found.by or self.by
+        return found
 
     def ancestors(self) -> Iterator[LockedRun]:
         run = self
@@ -87,7 +96,8 @@ class LockedRun:
         self._changes.update(columns)
 
     def emit(self, type: str, /, **data: Any) -> None:
-        self._events.append((type, data))
+        is_signed = self.by and type in (*_SIGNED, "budget.changed")
+        self._events.append((type, data | {"by": self.by} if is_signed else data))
 
     def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
         records.write(self.connection, self, bodies)
@@ -160,6 +170,8 @@ class LockedRun:
     def end(self, status: Status, **columns: Any) -> None:
         """Use `trees.end`, which also sees to the run's parent and children."""
         self._move(status, ended_at=self.now, waiting_for=[], deadline_at=None, **columns)
+        if self.is_tallied:  # It has ended before.
+            self.set(is_tallied=False)
         self.set(cancel_requested=False, pause_requested=False)
         self.emit(f"run.{status}", **({"error": self.brief_error} if columns.get("error") else {}))
         self.call_hook("ended")
@@ -246,9 +258,11 @@ def _lock(connection: sa.Connection, run_id: str, tree: dict[str, LockedRun]) ->
 
 
 @contextmanager
-def locked(connection: sa.Connection, run_id: str) -> Iterator[LockedRun]:
+def locked(connection: sa.Connection, run_id: str, by: str | None = None) -> Iterator[LockedRun]:
     tree: dict[str, LockedRun] = {}
-    yield _lock(connection, run_id, tree)
+    first = _lock(connection, run_id, tree)
+    first.by = by
+    yield first
     for run in list(tree.values()):
         run._tell_supervisors()
     notices = {(channel, run.id * (channel == notifications.RUNS)) for run in tree.values() for channel in run._write()}

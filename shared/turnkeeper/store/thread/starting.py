@@ -55,10 +55,10 @@ def lock(connection: sa.Connection, tenant: str, name: str) -> tuple[str, int] |
     return (row.run_id, row.runs) if row else None
 
 
-def stop(connection: sa.Connection, tenant: str, name: str) -> list[str]:
+def stop(connection: sa.Connection, tenant: str, name: str, by: str) -> list[str]:
     """Cancel the run under way and those behind it, and return the ids of all that this ends."""
     if (thread := lock(connection, tenant, name)) is None:
         return []
-    with locked(connection, thread[0]) as first:
+    with locked(connection, thread[0], by) as first:
         live = order.live_ids(connection, first.id)
         return [each for run_id in reversed(live) for each in trees.cancel(first.relative(run_id))]

@@ -41,7 +41,9 @@ def open(run: LockedRun, request: Request) -> Request:
     stamped = stamp(request, run.id, run.now)
     run.set(waiting_for=[*run.waiting_for, stamped])
     if request["kind"] not in HOLDS:
-        shown = {name: stamped[name] for name in ("kind", "tool", "child_id", "until", "why") if name in stamped}
+        shown = {
+            name: stamped[name] for name in ("kind", "tool", "call", "child_id", "until", "why") if name in stamped
+        }
         run.emit("request.opened", request=request["id"], **shown)
     if request["kind"] in FOR_A_PERSON and request["kind"] not in BLOCKING:
         run.call_hook("waiting")
@@ -59,6 +61,8 @@ def answer(
     run.close(request)
     run.post("answer", request=request["id"], decision=decision, by=by, **details)
     shown = {name: excerpt(dumps(details[name]), 2000) for name in ("args", "reason") if details.get(name) is not None}
+    if request["kind"] in ("approval", "external", "unsafe_call"):
+        shown |= {"tool": request["tool"], "asked": excerpt(dumps(request.get("args")))}
     run.emit("request.answered", request=request["id"], decision=decision, by=by, **shown)
     if run.status == Status.BLOCKED and request["kind"] in BLOCKING and not run.requests(*BLOCKING):
         run.enqueue()

@@ -37,7 +37,18 @@ def error_of(order: CommandOrder, record: dict[str, Any]) -> RunError | None:
     return None
 
 
-def usage_of(order: CommandOrder, record: dict[str, Any]) -> dict[str, float]:
+def usage_of(order: CommandOrder, record: dict[str, Any]) -> dict[str, Any]:
+    """With an empty record, it is that of a process that is still at work, or was lost."""
+    report, amounts = record.get("report") or {}, _amounts(order, record)
+    if order.agent is None:
+        return amounts
+    model = report.get("model") or order.agent.model
+    return (
+        amounts | {"agent": order.agent.name} | ({"models": {model[:200].replace("\0", ""): amounts}} if model else {})
+    )
+
+
+def _amounts(order: CommandOrder, record: dict[str, Any]) -> dict[str, Any]:
     report = record.get("report") or {}
     usage: dict[str, float] = {**report.get("usage", {}), "seconds": record.get("seconds", 0)}
     if not (usage.get("input_tokens") or usage.get("output_tokens")):

@@ -65,6 +65,7 @@ class CommandTurn:
         if (identity := self._spool.process) is None:
             return NextTurn()  # An earlier turn's supervisor is still starting.
         intent = Changes({"process": identity}, requests=[self._request("process")], actions=[actions.unless_cancelled])
+        intent.usage = collecting.usage_of(self._order, {})
         intent.events = [("command.started", dict(identity))] * (identity != self._identity)
         self._turn.save(intent)
         self._spool.go.touch()

@@ -25,7 +25,6 @@ from turnkeeper_workers.coding.host import Host
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 _PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
-_DIFF_CHARACTERS = 200_000
 _REFS_A_PUSH = 500
 _HELPER = """!f() { [ "$1" != get ] || printf 'username=x-access-token\\npassword=%s\\n' "$TURNKEEPER_TOKEN"; }; f"""
 
@@ -183,11 +182,6 @@ class Mirror:
 
     def changed(self, *revisions: str) -> list[str]:
         return self.git.items("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", *revisions, "--")
-
-    def diff(self, span: str, *paths: str) -> str:
-        text = self.git("diff", "--no-color", "--no-ext-diff", "--no-textconv", span, "--", *paths)
-        cut = f"\n[The rest is left out. See all of it with: git diff {span}]"
-        return text if len(text) <= _DIFF_CHARACTERS else text[:_DIFF_CHARACTERS].rpartition("\n")[0] + cut
 
     def files(self, tree: str) -> dict[str, str]:
         """Each path's mode, type and object."""

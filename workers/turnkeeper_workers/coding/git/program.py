@@ -8,12 +8,13 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turnkeeper.redaction import excerpt
 
-_TIMEOUT_SECONDS = 1800
+_TIMEOUT_SECONDS, _GRACE_SECONDS = 1800, 2
 _QUIET = ("core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -33,6 +34,10 @@ class RemoteError(GitError):
     retry_after: float | None = None
 
 
+class CutShort(GitError):
+    """A command was ended, since its job is being stopped."""
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -43,6 +48,8 @@ class Git:
     locks: Sequence[int] = ()
     """Up to two. They stay held while git runs, so a turn that follows a crash waits for what the last one left."""
     hooks: bool = False
+    is_unwanted: Callable[[], bool] | None = None
+    """Asked now and then while a command runs. If so, that is ended."""
 
     def __call__(self, *words: str | Path, input: str = "", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.run(*words, input=input, ok=ok)[1]).removesuffix("\n")
@@ -93,18 +100,25 @@ class Git:
                 )
             except OSError as error:
                 raise GitError(f"Cannot run {argv[0]} in {self.folder}: {error}") from None
-            status = _wait(process)
+            status = _wait(process, self.is_unwanted)
             out.seek(0)
             errors.seek(0)
             return status, out.read(), errors.read()
 
 
-def _wait(process: subprocess.Popen[bytes]) -> int:
+def _wait(process: subprocess.Popen[bytes], is_unwanted: Callable[[], bool] | None) -> int:
     # `wait` with a time-out would poll, and a job waits for git dozens of times.
     timer = threading.Timer(_TIMEOUT_SECONDS, os.killpg, [process.pid, signal.SIGTERM])
     timer.daemon = True
     timer.start()
     try:
+        while is_unwanted:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(_GRACE_SECONDS)
+            if is_unwanted():
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                raise CutShort("Its git command was ended")
         return process.wait()
     finally:
         timer.cancel()

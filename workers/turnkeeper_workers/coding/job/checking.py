@@ -74,6 +74,7 @@ def _artifact(job: JobTurn, artifact: File) -> tuple[dict[str, str] | None, str 
 def _cache_key(job: JobTurn, stage: Stage, hashes: dict[str, str]) -> dict[str, str]:
     order, told = job.order, launching.variables(job, stage)
     names = [*(stage.cache.env if stage.cache else ()), *(name for name in told if name in str(stage.run))]
+    names += ["TURNKEEPER_ITEM"] * bool(told["TURNKEEPER_ITEM"])
     declared = {name: told.get(name, job.host.environment().get(name)) for name in names}
     parts = {
         # A pass in an agent's workspace may rest on ignored files, so it does not count for the final acceptance.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from turnkeeper.model import RunError, Status
+from turnkeeper_workers.coding.git.program import CutShort
 from turnkeeper_workers.coding.job import driving, guards, merging, reviewing, snapshots, verdicts
 from turnkeeper_workers.coding.job.context import Blocked, Failed, JobTurn
 from turnkeeper_workers.coding.job.stage_result import StageResult
@@ -26,8 +27,8 @@ def complete(job: JobTurn) -> Outcome:
     else:
         snapshots.share(job)
     summary = _summary(job) | ({"nothing_done": True} if job.has_done_nothing else {})
-    is_owed = job.has_done_nothing and (spec.merges or spec.pushes)
-    is_up_to_its_plan = state.landing and not job.target.is_branch
+    is_owed = spec.has_an_agent and job.saved.head == state.base and (spec.merges or spec.pushes)
+    is_up_to_its_plan = state.last_merge and not job.target.is_branch
     if job.order.ticket and not (is_owed or is_up_to_its_plan):
         job.changes.actions.append(actions.finish_ticket(job.order.ticket, {"id": job.id, **summary}))
     return Complete(summary)
@@ -55,6 +56,7 @@ def after_a_cancel(job: JobTurn) -> Outcome:
         return complete(job)
     if job.workspace.build == state.build:
         _save_everything(job)
+        state = job.state
         snapshots.share_if_possible(job)
     state.launch = state.asked = state.answer = state.by_hand = None
     state.cleared, state.questions, state.polling_since, state.resting = False, {}, None, None
@@ -78,6 +80,10 @@ def _save_everything(job: JobTurn) -> None:
             snapshots.set_aside(job, job.workspace.snapshot().commit)
         else:
             snapshots.save(job, "command" if launch and not launch.agent else "agent")
+    except CutShort:
+        job.roll_back()
+        job.workspace.reclaim(job.saved.head, killed=True)
+        snapshots.save(job, "agent")
     except Blocked as obstacle:
         state.blocked = f"{obstacle}, then: turnkeeper resume {job.id}"
     except Failed as failure:
@@ -92,7 +98,7 @@ def _summary(job: JobTurn) -> dict[str, Any]:
         "repo": job.order.repo_name,
         "base": state.base,
         "commit": state.saved and state.saved.head,
-        "merged": state.landing.new if state.landed and state.landing else None,
+        "merged": state.last_merge,
         "into": state.target and str(state.target),
         "by_hand": state.by_hand if state.landed else None,
         "ref": state.ref,

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from turnkeeper.plans.orders import Target
 from turnkeeper_workers.coding.git import hooks, uncommittable
 from turnkeeper_workers.coding.git.program import Git
 from turnkeeper_workers.coding.job import launching, snapshots
 from turnkeeper_workers.coding.job.context import Blocked, JobTurn
+from turnkeeper_workers.engine.turn import Stop, actions
 
 
 def commit(job: JobTurn, author: snapshots.Author, what: str) -> str | None:
@@ -32,7 +35,7 @@ def objection_to_a_push(job: JobTurn, target: Target, old: str | None) -> str | 
 
 def take_in_what_a_person_did(job: JobTurn) -> None:
     """Unless an agent comes next, it is committed, since checks must see what would land."""
-    state, workspace, stage = job.state, job.workspace, job.stage
+    state, workspace, stage, head = job.state, job.workspace, job.stage, job.saved.head
     is_for_an_agent = state.trouble or (stage.agent and stage.name not in (*state.worked, *state.passed))
     if state.tampered and not state.by_hand:
         snapshots.go_back_to(job, job.saved)
@@ -44,9 +47,14 @@ def take_in_what_a_person_did(job: JobTurn) -> None:
     else:
         snapshots.save(job, "person")
     state.touched, state.tampered = False, []
+    if job.saved.head != head and not (state.landing and state.landing.recorded):
+        state.cleared, state.polling_since, state.resting = False, None, None
+        job.changes.closes.append("until")
+        job.changes.actions.append(actions.release("merge:"))
 
 
 def _git(job: JobTurn) -> Git:
     stage = job.stage
     online = job.order.job.network and stage.network
-    return job.workspace.with_hooks(job.order.withheld, launching.environment(job, stage), network=online)
+    git = job.workspace.with_hooks(job.order.withheld, launching.environment(job, stage), network=online)
+    return replace(git, is_unwanted=lambda: job.turn.lease.stopped in (Stop.CANCELLED, Stop.LOST))

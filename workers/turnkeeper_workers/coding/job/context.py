@@ -71,7 +71,7 @@ class JobTurn(SupervisingTurn):
 
     @property
     def has_done_nothing(self) -> bool:
-        return self.order.job.has_an_agent and self.saved.head == self.state.base
+        return self.order.job.has_an_agent and self.saved.head in (self.state.base, self.state.sent_back)
 
     def filled(self, template: str) -> str:
         return templates.fill(template, self.order.input, self.order.item)
@@ -119,7 +119,9 @@ class JobTurn(SupervisingTurn):
         )
         state.evidence += 1
         self.changes.records[f"evidence/{state.evidence:06}"] = evidence.model_dump_json(exclude_defaults=True)
-        shown = evidence.model_dump(include={"stage", "activity", "passed", "commit", "cache"}, exclude_none=True)
+        shown = evidence.model_dump(include={"stage", "activity", "passed", "commit", "cache", "by"}, exclude_none=True)
+        if evidence.findings:
+            shown["findings"] = [excerpt(str(each), 500) for each in evidence.findings[:10]]
         self.emit("stage.finished", **shown, reason=failure and excerpt(failure))
 
     def evidence(self) -> list[Evidence]:

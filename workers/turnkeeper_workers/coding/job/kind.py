@@ -6,11 +6,11 @@ from turnkeeper.plans.orders import Target
 from turnkeeper_workers.coding.command.sandbox import Unconfined
 from turnkeeper_workers.coding.git import errors, locking
 from turnkeeper_workers.coding.git.landing import Refused
-from turnkeeper_workers.coding.git.program import GitError
+from turnkeeper_workers.coding.git.program import CutShort, GitError
 from turnkeeper_workers.coding.host import Host
 from turnkeeper_workers.coding.job import messages, next_stage, reworking, snapshots
 from turnkeeper_workers.coding.job.context import Blocked, Failed, JobTurn
-from turnkeeper_workers.engine.outcomes import Block, NextTurn, Outcome
+from turnkeeper_workers.engine.outcomes import Block, Interrupted, NextTurn, Outcome, OverBudget, Wait
 from turnkeeper_workers.engine.turn import Mail, Stop, Superseded, Turn, actions
 
 
@@ -27,6 +27,8 @@ class Jobs:
                 _read(job, mail)
             job.settle()
             outcome = _advance(job)
+        if isinstance(outcome, Wait | OverBudget) and job.state.saved and not job.state.launch:
+            job.state.touched = True
         turn.changes.checkpoint = job.checkpoint()
         return outcome
 
@@ -44,6 +46,9 @@ def _advance(job: JobTurn) -> Outcome:
     except (Blocked, Refused) as obstacle:
         snapshots.share_if_possible(job)
         return _block(job, f"{obstacle}, then: turnkeeper resume {job.id}")
+    except CutShort:
+        job.roll_back()
+        return Interrupted()
     except (GitError, Unconfined) as error:
         job.roll_back()
         outcome = errors.outcome_of(error, job.turn)

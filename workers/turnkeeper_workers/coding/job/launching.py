@@ -66,7 +66,8 @@ def await_child(job: JobTurn, launch: Launch) -> Wait:
 
 def variables(job: JobTurn, stage: Stage) -> dict[str, str]:
     order, state, workspace = job.order, job.state, job.workspace
-    item = order.item or order.items.get(stage.name)
+    is_shared = order.repo.cache and state.set_up < len(order.repo.setup)  # Other tickets get a copy of what it makes.
+    item = None if is_shared else order.item or order.items.get(stage.name)
     return {
         "TURNKEEPER_ITEM": item.text.encode(errors="replace").decode() if item else "",
         "TURNKEEPER_ITEM_KEY": item.key.encode(errors="replace").decode() if item else "",
@@ -124,7 +125,9 @@ def _registered_agent(job: JobTurn, order: CommandOrder, asked: Assignment) -> N
 def _order(job: JobTurn, activity: Activity, stage: Stage) -> CommandOrder:
     order, workspace = job.order, job.workspace
     sandbox = workspace.sandbox(network=order.job.network and stage.network, read_only=activity == "review")
-    needs_it = activity in ("until", "setup") or (stage.token and activity != "repair")
+    # Set-up in a workspace that is built again would run what an agent has written.
+    is_untouched = activity == "setup" and job.saved.commit == job.state.base
+    needs_it = is_untouched or activity == "until" or (stage.token and activity != "repair")
     return CommandOrder(
         folder=str(workspace.folder),
         env=environment(job, stage),

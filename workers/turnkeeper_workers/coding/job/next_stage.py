@@ -57,6 +57,7 @@ def _admission(job: JobTurn) -> Outcome | None:
         _next_stage(job),
     )
     if not (is_midway or state.by_hand or stage is None) and job.fleet.is_paused():
+        state.touched = bool(state.saved)
         return NextTurn()
     is_ours_anyway = state.by_hand or state.landing or not order.ticket
     if not is_ours_anyway and (

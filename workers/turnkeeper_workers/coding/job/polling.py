@@ -18,7 +18,7 @@ _CANNOT_RUN = (None, 126, 127)
 
 def begin(job: JobTurn, stage: Stage) -> Outcome:
     state = job.state
-    if job.order.job.pushes and job.has_done_nothing:
+    if job.order.job.pushes and job.saved.head == state.base:
         state.passed.append(stage.name)
         return NextTurn()
     if state.resting:
@@ -40,7 +40,11 @@ def rest(job: JobTurn) -> Outcome:
 def judge(job: JobTurn, stage: Stage, ending: StageResult) -> None:
     said, failure, timeout = ending.result.verdict, ending.failure, stage.timeout or _DEFAULT_TIMEOUT
     checked = {"commit": job.saved.head, "tree": job.saved.tree}
-    snapshots.save(job, "command")
+    # A command that only looks has made no commit, so one that has come is a person's.
+    snapshots.save(job, "command" if job.workspace.head() == job.saved.head else "person")
+    if job.saved.head != checked["commit"]:
+        job.state.polling_since = None
+        return
     if said and said["verdict"] == "fail":
         failure = f"It reported fail: {said['reason'] or 'with no reason'}"
     elif failure and _waited(job) >= timeout:

@@ -8,6 +8,7 @@ from turnkeeper.plans import templates
 from turnkeeper.plans.findings import Review
 from turnkeeper.plans.schema import Repair, Stage
 from turnkeeper.plans.states import Trouble
+from turnkeeper_workers.coding.git import diffs
 from turnkeeper_workers.coding.job.context import JobTurn
 
 _HASHED_FILES = 100
@@ -55,4 +56,7 @@ def _changes(job: JobTurn, span: str) -> list[str]:
         return ["There is no diff: review the repository as a whole."]
     hashes = ((job.mirror.sha256(job.saved.tree, path), path) for path in files[:_HASHED_FILES])
     listing = "\n".join(f"{sha256}  {path}" for sha256, path in hashes if sha256)
-    return [f"## SHA-256 of the changed files\n{listing}", f"## The diff\n{job.mirror.diff(span)}"]
+    return [
+        f"## SHA-256 of the changed files\n{listing}",
+        f"## The diff\n{diffs.between(job.mirror.git, span, diffs.FOR_A_MODEL)}",
+    ]

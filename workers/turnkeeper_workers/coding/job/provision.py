@@ -75,6 +75,7 @@ def _pin_the_base(job: JobTurn) -> None:
     tip = job.mirror.fetch(state.target)
     state.base = state.onto = order.commit or tip
     state.saved = job.mirror.snapshot_of(state.base)
+    snapshots.store_diffs(job)  # Those of an earlier try go.
     for name, each in order.siblings.items():
         state.siblings[name] = each.commit or Mirror(job.host, each.url, forge=each.forge).fetch(each.source)
     job.store()

@@ -30,8 +30,15 @@ def vet(job: JobTurn) -> None:
         raise Failed("PlanRefused", f"Its `branch` is {branch}, which it starts from. Name another, or use `merge`.")
     if any(stage.pull_request for stage in job.steps):
         _api(job).check()
+        _refuse_if_merged(job, branch)
     if (tip := job.mirror.tip(branch)) and not _builds_on_ours(job, tip):
         _refuse_to_replace(job, branch, tip)
+
+
+def was_merged(job: JobTurn) -> bool:
+    """On its forge, where that may have been a squash."""
+    url = job.state.pull_request
+    return bool(url and job.state.pushed[-1:] == [job.saved.head] and _api(job).get(url).is_merged)
 
 
 def publish(job: JobTurn, stage: Stage) -> Outcome:
@@ -59,9 +66,10 @@ def _push(job: JobTurn, branch: Target, tip: str | None) -> bool:
     state, head = job.state, job.saved.head
     if tip:
         _refuse_to_replace(job, branch, tip)
+        state.has_theirs |= tip not in _earlier(job) and not job.mirror.contains(state.base or "", tip)
     state.pushed = [*filter(None, [tip]), head]
     if job.order.ticket:
-        job.changes.actions.append(actions.note_pushed(job.order.ticket, state.pushed))
+        job.changes.actions.append(actions.note_pushed(job.order.ticket, [] if state.has_theirs else state.pushed))
     job.changes.actions.append(actions.unless_cancelled)
     job.store()
     try:
@@ -96,10 +104,22 @@ def _builds_on_ours(job: JobTurn, tip: str) -> bool:
     return any(job.mirror.contains(tip, it) and not job.mirror.contains(job.state.base or "", it) for it in ours)
 
 
+def _earlier(job: JobTurn) -> list[str]:
+    return [*job.state.pushed, *(job.fleet.pushed_for(job.order.ticket) if job.order.ticket else ())]
+
+
+def _refuse_if_merged(job: JobTurn, branch: Target) -> None:
+    """A ticket may have failed only in its checks. A branch that the plan names may have served other work before."""
+    is_its_own = not job.order.job.branch or _earlier(job)
+    if is_its_own and not (job.state.was_reworked or job.saved.head != job.state.base):
+        for pull in _api(job).find(str(branch), str(job.target)):
+            if pull.is_merged:
+                raise Blocked(f"{pull.url} has merged its work already. Run `turnkeeper skip {job.id}` to note that")
+
+
 def _refuse_to_replace(job: JobTurn, branch: Target, tip: str) -> None:
     """Only an earlier try of the same job or ticket is ever overwritten."""
-    earlier = [*job.state.pushed, *(job.fleet.pushed_for(job.order.ticket) if job.order.ticket else ())]
-    if not (tip in earlier or job.mirror.contains(job.saved.head, tip)):
+    if not ((tip in _earlier(job) and not job.state.has_theirs) or job.mirror.contains(job.saved.head, tip)):
         raise Blocked(
             f"The branch {branch} of {branch.url} has commits that this job did not push, up to {tip[:12]}. If its "
             f"work is done there: turnkeeper skip {job.id}. Or else delete or rename that branch"

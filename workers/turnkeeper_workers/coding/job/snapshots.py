@@ -10,8 +10,8 @@ from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.schema import Stage
 from turnkeeper.plans.states import Snapshot
-from turnkeeper.redaction import Redactor
-from turnkeeper_workers.coding.git import uncommittable
+from turnkeeper.store.coding.diffs import COMMITTED, UNCOMMITTED
+from turnkeeper_workers.coding.git import diffs, uncommittable
 from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.job import guards
 from turnkeeper_workers.coding.job.context import JobTurn
@@ -28,7 +28,7 @@ def save(job: JobTurn, author: Author) -> None:
         note_litter(job)
     if now.head != before.head:
         _void_what_has_passed(job, author)
-    job.changes.records["diff"] = dumps(_diff(job))
+    store_diffs(job)
     if not addresses.is_path(job.order.repo.url):
         share(job)
 
@@ -60,7 +60,9 @@ def go_back_to(job: JobTurn, snapshot: Snapshot) -> None:
 
 def remove_the_workspace(job: JobTurn) -> None:
     if job.workspace.build == job.state.build:
-        set_aside(job, *uncommittable.side_tips(job.workspace.git, job.saved.commit))
+        now = job.workspace.snapshot(job.saved)
+        unsaved = [now.commit] * ((now.head, now.tree) != (job.saved.head, job.saved.tree))
+        set_aside(job, *unsaved, *uncommittable.side_tips(job.workspace.git, now.commit))
     job.workspace.remove()
 
 
@@ -77,6 +79,7 @@ def drop_dirty_files(job: JobTurn) -> None:
     clean = job.mirror.snapshot_of(job.saved.head)
     go_back_to(job, clean)
     job.state.saved = clean  # Its ref still leads to it.
+    store_diffs(job)
 
 
 def note_litter(job: JobTurn) -> None:
@@ -89,10 +92,12 @@ def note_litter(job: JobTurn) -> None:
             state.undo.append(path)
 
 
-def _diff(job: JobTurn) -> str:
-    """For readers on other machines."""
-    but = [f":(exclude,literal){path}" for path in job.order.repo.copy_in]
-    return Redactor().feed(job.mirror.diff(f"{job.state.onto}...{job.saved.commit}", *but))
+def store_diffs(job: JobTurn) -> None:
+    but, saved = [f":(exclude,literal){path}" for path in job.order.repo.copy_in], job.saved
+    spans = {COMMITTED: (job.state.onto, "...", saved.head), UNCOMMITTED: (saved.head, "..", saved.commit)}
+    for name, (old, dots, new) in spans.items():
+        text = "" if old == new else diffs.between(job.mirror.git, f"{old}{dots}{new}", diffs.FOR_A_PERSON, *but)
+        job.changes.records[name] = dumps(diffs.without_secrets(text))
 
 
 def _publish(job: JobTurn, commit: str, ref: str) -> bool:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from turnkeeper import queues
+from turnkeeper.encoding import dumps
 from turnkeeper.plans.states import Landing
-from turnkeeper_workers.coding.git import errors
+from turnkeeper.store.coding.diffs import OF_A_REPO, RepoDiff
+from turnkeeper_workers.coding.git import diffs, errors
 from turnkeeper_workers.coding.git import landing as branch
 from turnkeeper_workers.coding.git.listing import listed
 from turnkeeper_workers.coding.git.mirror import Conflict, Mirror
@@ -78,6 +80,10 @@ def _combine(run: PlanTurn, name: str, mirror: Mirror) -> None:
     if new != tip:
         mirror.push(new, integration, old=tip)
     place.landing, place.tree = Landing(old=old, new=new), mirror.tree(new)
+    if new != old or not place.landed:
+        text = diffs.without_secrets(diffs.between(mirror.git, f"{old}..{new}", diffs.FOR_A_PERSON))
+        shown = RepoDiff(repo=name, into=str(place.into), old=old, new=new, diff=text)
+        run.changes.records[OF_A_REPO + name] = dumps(shown.model_dump())
 
 
 def _verify(run: PlanTurn, name: str, mirror: Mirror) -> Outcome | None:

@@ -160,7 +160,7 @@ def _failure(run: PlanTurn, failed: dict[str, RunInfo]) -> Fail:
     ]
     lines[10:] = [f"{len(lines) - 10} more jobs did not complete."] * (len(lines) > 10)
     if elsewhere := run.state.elsewhere:
-        lines.append(f"Another run is at work on {listed(elsewhere)}.")
+        lines.append(f"Another run has {listed(elsewhere)}.")
     if held_back := run.plan.jobs.keys() - {*run.state.done, *elsewhere, *failed}:
         lines.append(f"Not started, for want of those: {listed(held_back)}.")
     lines.append(f"{'Nothing has landed. ' * run.parsed.integrates}To redo what failed: turnkeeper retry {run.id}")

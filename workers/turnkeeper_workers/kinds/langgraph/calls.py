@@ -67,6 +67,10 @@ class GraphCall(ToolStep):
         since = max(super().deadline - self.seconds, min(began, default=self.responded_at))
         return since + (limits.model_timeout if began else limits.tool_timeout)
 
+    def report_error(self, error: Exception, seconds: float) -> Changes:
+        """A tool's error is its result, a node's is its run's, and an interrupt is none."""
+        return Changes()
+
     def timed_out(self) -> Outcome:
         limits = self.steps.limits
         if not self.requests:

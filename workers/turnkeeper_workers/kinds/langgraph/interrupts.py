@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Interrupt
 
 from turnkeeper.encoding import checked, dumps
@@ -42,7 +44,7 @@ def resume_value(asked: Question, decisions: list[dict[str, Any]]) -> Any:
     return decisions[0] if asked.get("is_single") else {"decisions": decisions}
 
 
-async def answers(steps: Steps, stored: dict[str, Any], tools: Collection[str]) -> dict[str, Any]:
+async def answers(steps: Steps, stored: dict[str, Any], tools: Mapping[str, BaseTool]) -> dict[str, Any]:
     """The value to resume each interrupt with. The run waits until all have one, since any other node would restart."""
 
     async def answer(asked: Question) -> Any:
@@ -52,7 +54,8 @@ async def answers(steps: Steps, stored: dict[str, Any], tools: Collection[str]) 
         for call in asked["calls"]:
             if call["is_known"] and call["name"] not in tools:
                 await steps.calls.park(tool_calls.missing(steps, call["name"]))
-        deciding = (_decided(steps, f"{place} {at}", it, stored.get("error")) for at, it in enumerate(asked["calls"]))
+        calls = (it | {"schema": _schema_of(tools.get(it["name"]))} for it in asked["calls"])
+        deciding = (_decided(steps, f"{place} {at}", it, stored.get("error")) for at, it in enumerate(calls))
         return resume_value(asked, await asyncio.gather(*deciding))
 
     given = await asyncio.gather(*map(answer, stored["open"]))
@@ -91,7 +94,7 @@ async def _decided(steps: Steps, place: str, call: dict[str, Any], error: str | 
     kind = "external" if allowed and "respond" in allowed and "approve" not in allowed else "approval"
     for number in itertools.count():
         shown = {"description": call.get("description"), "allowed_decisions": allowed, "error": error}
-        decision = await _ask(steps, kind, f"{place} {number}", name, call["args"], **shown)
+        decision = await _ask(steps, kind, f"{place} {number}", name, call["args"], call["schema"], **shown)
         decided: dict[str, Any] = {"type": "approve"}
         if decision.answer["decision"] == "supplied":
             result = decision.answer["result"]
@@ -108,10 +111,19 @@ async def _decided(steps: Steps, place: str, call: dict[str, Any], error: str | 
     return decided
 
 
-async def _ask(steps: Steps, kind: str, place: str, subject: str, args: Any, **shown: Any) -> Decision:
+def _schema_of(tool: BaseTool | None) -> Any:
+    """As the model is given it, without the injected arguments."""
+    with suppress(Exception):  # A tool that no model is offered need not have one.
+        return tool and convert_to_openai_tool(tool)["function"].get("parameters")
+    return None
+
+
+async def _ask(
+    steps: Steps, kind: str, place: str, subject: str, args: Any, schema: Any = None, /, **shown: Any
+) -> Decision:
     metadata = {name: value for name, value in shown.items() if value} or None
     with steps.calls.counting():
-        decision = await tool_calls.ask(steps, kind, place, subject, args, metadata)
+        decision = await tool_calls.ask(steps, kind, place, subject, args, metadata, schema=schema)
     return decision or await steps.calls.park(Wait())
 
 

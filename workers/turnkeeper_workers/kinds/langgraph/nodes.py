@@ -63,12 +63,12 @@ def tools_in(graph: Graph) -> list[BaseTool]:
     return [tool for _, node in leaves(graph) if isinstance(node, ToolNode) for tool in node.tools_by_name.values()]
 
 
-def tools_of(graph: Graph) -> set[str]:
-    return {tool.name for tool in tools_in(graph)}
+def tools_of(graph: Graph) -> dict[str, BaseTool]:
+    return {tool.name: tool for tool in tools_in(graph)}
 
 
 def check_unsafe(graph: Graph, names: Collection[str]) -> None:
-    known = tools_of(graph) | {name for name, _ in leaves(graph) if name != START}
+    known = tools_of(graph).keys() | {name for name, _ in leaves(graph) if name != START}
     if unknown := set(names) - known:
         raise InvalidInput(
             f'unsafe_to_repeat names "{min(unknown)}", which is neither a node of the graph nor a tool of a ToolNode '

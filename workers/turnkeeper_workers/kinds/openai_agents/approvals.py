@@ -17,12 +17,18 @@ from turnkeeper_workers.steps.turn import Steps
 Question = dict[str, Any]
 
 
-def questions(interruptions: list[ToolApprovalItem], agent: graph.AnyAgent, calls: list[items.Item]) -> list[Question]:
+def questions(
+    interruptions: list[ToolApprovalItem], agent: graph.AnyAgent, calls: list[items.Item], schemas: dict[str, Any]
+) -> list[Question]:
     """Only a call of the turn's own response has a `call_id`. Any other is an inner agent's, or a hosted server's."""
-    own = {call["call_id"] for call in calls}
+    places = {call["call_id"]: str(place) for place, call in enumerate(calls)}
+
+    def own(each: ToolApprovalItem) -> Question:
+        about = approvals.about(places[each.call_id], schemas.get(each.name or ""))
+        return {"call_id": each.call_id, "about": about}
+
     return [
-        _subject(each) | ({"call_id": each.call_id} if each.agent is agent and each.call_id in own else {})
-        for each in interruptions
+        _subject(each) | (own(each) if each.agent is agent and each.call_id in places else {}) for each in interruptions
     ]
 
 
@@ -33,7 +39,8 @@ async def ask(steps: Steps, pause: int, asked: list[Question]) -> list[Decision]
         request_id, tool = tool_calls.request_id(steps, "approval", f"{pause} {place}"), question["tool"]
         # A request with a prompt cannot be edited, and nothing could give such a call other arguments.
         fixed = {} if "call_id" in question else {"prompt": f'May "{question["agent"]}" call {tool}?'}
-        return approvals.request(request_id, tool, question["args"], steps.limits.answer_timeout, **fixed)
+        about = question.get("about", {})
+        return approvals.request(request_id, tool, question["args"], steps.limits.answer_timeout, **fixed, **about)
 
     answers = await asyncio.gather(*(steps.mailbox.ask(request(*each)) for each in enumerate(asked)))
     return [Decision(answer or await steps.calls.park(Wait())) for answer in answers]

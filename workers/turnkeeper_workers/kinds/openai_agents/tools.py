@@ -42,6 +42,8 @@ class Tools:
         """Those of the response."""
         self.edits: dict[str, str] = {}
         """The arguments that a person has given a call, by its id."""
+        self.schemas: dict[str, Any] = {}
+        """Of the tools that the agent was last offered."""
         self.needed: list[str] = []
         """The tools of the calls that have begun or were approved."""
         self.unfinished: Entry = {}
@@ -56,6 +58,7 @@ class Tools:
 
         async def get_all_tools(ctx: RunContextWrapper[Any]) -> list[Tool]:
             tools = await list_tools(ctx)
+            self.schemas = {it.name: it.params_json_schema for it in tools if isinstance(it, FunctionTool)}
             offered = {tool.name for tool in tools} | {*graph.handoffs_of(agent)}
             if gone := [name for name in self.needed if name not in offered]:
                 await self._steps.calls.park(tool_calls.missing(self._steps, gone[0]))

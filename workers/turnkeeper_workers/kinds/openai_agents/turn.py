@@ -225,7 +225,7 @@ class AgentTurn:
         if not result.interruptions:
             self._next = at, shown
             return NextTurn()
-        asked = approvals.questions(result.interruptions, self._agent, self._tools.calls)
+        asked = approvals.questions(result.interruptions, self._agent, self._tools.calls, self._tools.schemas)
         pause = {"number": number, "asked": asked, "delta": deltas.between(self._stored, json.loads(dumps(vars(at))))}
         steps.changes.add(steps.journal.put(f"pause {number}", {"pause": pause} | self._tools.unfinished))
         await self._save(shown)

@@ -219,6 +219,11 @@ def output_tools(run: Run) -> list[str]:
     return [*toolset.processors] if toolset else []
 
 
+def schema_of(run: Run, name: str) -> dict[str, Any] | None:
+    tool = (run.ctx.deps.tool_manager.tools or {}).get(name)
+    return tool.tool_def.parameters_json_schema if tool else None
+
+
 def has_tool(run: Run, name: str) -> bool:
     return name in (run.ctx.deps.tool_manager.tools or ())
 

@@ -92,7 +92,9 @@ class Tools:
 
         def ask(kind: str, part: ToolCallPart) -> Awaitable[Decision | None]:
             place, metadata = self._place(part.tool_call_id, part.tool_name), deferred.metadata.get(part.tool_call_id)
-            return tool_calls.ask(self._steps, kind, place, part.tool_name, part.args_as_dict(), metadata)
+            schema = run_state.schema_of(self.run, part.tool_name) if kind == "approval" else None
+            args = part.args_as_dict()
+            return tool_calls.ask(self._steps, kind, place, part.tool_name, args, metadata, call=place, schema=schema)
 
         asked = [*(("approval", part) for part in deferred.approvals), *(("external", part) for part in deferred.calls)]
         answers = await asyncio.gather(*(ask(kind, part) for kind, part in asked))

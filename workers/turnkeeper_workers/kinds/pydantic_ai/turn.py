@@ -238,6 +238,8 @@ class AgentTurn:
             self._usd += usd or 0
         self._unpriced += usd is None or is_unmeasured
         used = ({} if is_unmeasured else vars(usage)) | {"usd": usd}
+        tokens: dict[str, Any] = {name: used[name] for name in TOKENS if name in used}
+        steps.meter.attribute(response.model_name, tokens, usd)
         calls = [(str(place), call.tool_name, call.args) for place, call in enumerate(response.tool_calls)]
         steps.changes.add(conversation.responded(steps.number, response.model_name, used, response.text, calls))
 

@@ -1,6 +1,6 @@
 // Keeps the page current: fetches it again, and changes only what differs, so that focus, scrolling, open dialogs and
 // half-written answers stay. A run's stream says when to look at once. A hidden tab holds no connection.
-{
+const live = (() => {
   const SHORTEST_GAP = 300;
   const main = document.getElementById("main");
   let timer, stream, isFetching, isStale, lastPage;
@@ -9,15 +9,25 @@
   // A form is matched by its action too, so that a button never turns into another under a finger.
   const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("action") ?? ""}`;
 
+  const OWN = ["data-toggled", "data-sending", "aria-disabled"];
+  const isTyped = (field) => field.value !== field.defaultValue && (field.closest("dialog")?.open ?? true);
+
+  // What a person is writing in stays, even if the page no longer has it. Sending it then says what became of it.
+  function isInUse(node) {
+    if (node.nodeType !== Node.ELEMENT_NODE) return false;
+    const fields = [...node.querySelectorAll("form[method=post] :is(textarea, input:not([type=hidden]))")];
+    return node.matches("dialog[open]") || node.querySelector("dialog[open]") || fields.some(isTyped);
+  }
+
   function morph(shown, fresh) {
     if (shown.nodeType !== Node.ELEMENT_NODE) {
       if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
       return;
     }
-    if (shown.isEqualNode(fresh)) return;
+    if (shown.isEqualNode(fresh) || shown.matches("dialog[open]")) return;
     for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
       if (name === "open" && shown.dataset.toggled) continue;
-      if (name === "data-toggled") continue;
+      if (OWN.includes(name)) continue;
       if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
       else if (shown.getAttribute(name) !== fresh.getAttribute(name)) shown.setAttribute(name, fresh.getAttribute(name));
     }
@@ -27,14 +37,17 @@
       spare.get(keyOf(child)).push(child);
     }
     const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
-    for (const child of [...spare.values()].flat()) child.remove();
+    const staying = new Set([...spare.values()].flat().filter((it) => it.dataset?.problem === "" || isInUse(it)));
+    for (const child of [...spare.values()].flat()) if (!staying.has(child)) child.remove();
+    for (const child of staying) if (child.matches(".request")) child.dataset.gone = "";
     // Moving an element would take its focus and close its dialog, so the text around it gives way instead.
     let next = shown.firstChild;
     for (const [kept, child] of pairs) {
-      while (kept?.nodeType === Node.ELEMENT_NODE && next !== kept && next?.nodeType === Node.TEXT_NODE) {
-        const text = next;
+      const isKeptElement = kept?.nodeType === Node.ELEMENT_NODE;
+      while (next !== kept && (staying.has(next) || (isKeptElement && next?.nodeType === Node.TEXT_NODE))) {
+        const passed = next;
         next = next.nextSibling;
-        text.remove();
+        if (!staying.has(passed)) passed.remove();
       }
       if (kept && kept === next) next = next.nextSibling;
       else shown.insertBefore(kept ?? child, next);
@@ -47,7 +60,7 @@
     const following = [...main.querySelectorAll(".log")].filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8);
     localiseClocks(page);
     document.title = page.title;
-    for (const id of ["sections", "main"]) morph(document.getElementById(id), page.getElementById(id));
+    steady.across(() => ["sections", "main"].forEach((id) => morph(document.getElementById(id), page.getElementById(id))));
     for (const log of following) log.scrollTop = log.scrollHeight;
   }
 
@@ -57,16 +70,17 @@
     [isFetching, isStale] = [true, false];
     try {
       const response = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) });
-      if (response.redirected) return location.reload();
-      if ((isOnline = response.status < 500)) {
+      const hasRecovered = "outage" in main.dataset && response.status < 500;
+      if (hasRecovered || (response.redirected && !isInUse(main))) return location.reload();
+      if ((isOnline = response.status < 500 && !response.redirected)) {
         const html = await response.text();
-        if (html !== lastPage) show((lastPage = html));
+        if (html !== lastPage || main.querySelector("[data-gone]")) show((lastPage = html));
       }
     } catch (error) {
       isOnline = false;
       console.warn("The page could not be refreshed.", error);
     }
-    document.getElementById("offline").hidden = isOnline;
+    document.getElementById("offline")?.toggleAttribute("hidden", isOnline);
     // A page that is slow to make is asked for less often.
     earliest = Date.now() + Math.max(SHORTEST_GAP, 2 * (Date.now() - began));
     isFetching = false;
@@ -98,4 +112,5 @@
   document.addEventListener("visibilitychange", hurry);
   for (const log of main.querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
   plan();
-}
+  return { hurry };
+})();
