@@ -12,6 +12,18 @@ from turnkeeper.plans.findings import Finding
 from turnkeeper.plans.orders import Target
 
 Activity = Literal["setup", "work", "check", "review", "repair", "test", "until"]
+COMMITTED, UNCOMMITTED, OF_A_REPO = "diff", "diff-uncommitted", "landing/"
+"""The records that hold diffs."""
+
+
+class RepoDiff(BaseModel):
+    """From a plan's target to the commit that is checked, approved and landed."""
+
+    repo: str
+    into: str
+    old: str
+    new: str
+    diff: str
 
 
 class Snapshot(BaseModel, frozen=True):

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from turnkeeper import Event, RunInfo, Status, ThreadInfo
 from turnkeeper.model import Limit, UsageRow
+from turnkeeper.plans.states import RepoDiff
 from turnkeeper.starts import OnBusy
-from turnkeeper.store.coding.diffs import RepoDiff
 from turnkeeper.store.coding.reports import Report
 
 LAST_SEQ = 2**31 - 1

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper import RunInfo, kinds
+from turnkeeper.plans.states import RepoDiff
 from turnkeeper.store.coding import diffs as stored_diffs
 from turnkeeper.store.coding import reports
-from turnkeeper.store.coding.diffs import RepoDiff
 from turnkeeper.store.run import inspection
 from turnkeeper.store.run.inspection import Relative
 from turnkeeper.store.thread import reading

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from pydantic import BaseModel
 
+from turnkeeper.plans.states import COMMITTED, OF_A_REPO, UNCOMMITTED, RepoDiff
 from turnkeeper.store.db import tables
 from turnkeeper.store.run import inspection, records, runs
 
-COMMITTED, UNCOMMITTED, OF_A_REPO = "diff", "diff-uncommitted", "landing/"
 _runs = tables.runs.c
 
 
@@ -20,16 +19,6 @@ class JobDiff(NamedTuple):
     job: inspection.Relative
     text: str
     uncommitted: str
-
-
-class RepoDiff(BaseModel):
-    """From a plan's target to the commit that is checked, approved and landed."""
-
-    repo: str
-    into: str
-    old: str
-    new: str
-    diff: str
 
 
 def of_jobs(connection: sa.Connection, run_id: str) -> Iterator[JobDiff]:

@@ -9,8 +9,7 @@ from turnkeeper.encoding import dumps
 from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import Target
 from turnkeeper.plans.schema import Stage
-from turnkeeper.plans.states import Snapshot
-from turnkeeper.store.coding.diffs import COMMITTED, UNCOMMITTED
+from turnkeeper.plans.states import COMMITTED, UNCOMMITTED, Snapshot
 from turnkeeper_workers.coding.git import diffs, uncommittable
 from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.job import guards

@@ -7,8 +7,7 @@ from functools import partial
 
 from turnkeeper import queues
 from turnkeeper.encoding import dumps
-from turnkeeper.plans.states import Landing
-from turnkeeper.store.coding.diffs import OF_A_REPO, RepoDiff
+from turnkeeper.plans.states import OF_A_REPO, Landing, RepoDiff
 from turnkeeper_workers.coding.git import diffs, errors
 from turnkeeper_workers.coding.git import landing as branch
 from turnkeeper_workers.coding.git.listing import listed
