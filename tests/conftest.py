@@ -3,6 +3,7 @@ import gc
 import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -155,6 +156,29 @@ def embedded(embedded_settings, cold, tmp_path):
     fleet = Fleet(embedded_settings, tmp_path, cold)
     yield fleet
     fleet.close()
+
+
+@pytest.fixture
+def closing():
+    """Takes a server, a fleet or a client, and ends it with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def close_later(thing):
+            stack.callback(getattr(thing, "teardown", None) or thing.close)
+            return thing
+
+        yield close_later
+
+
+@pytest.fixture
+def fleet_with(closing, cold, tmp_path):
+    """Makes a fleet on other settings."""
+
+    def make(settings, **changes):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        return closing(Fleet(Settings(**dict(settings) | changes), folder, cold))
+
+    return make
 
 
 @pytest.fixture(params=["embedded", "fleet"])

@@ -99,7 +99,8 @@ class Client:
         if session is not None:
             self._database.check_schema()
             return self._handle(app_transactions.create_within(session, self._database, new))
-        with self._database.transaction() if new.thread else self._database.one_write() as connection:
+        has_many_writes = new.thread or creation.is_big(new)
+        with self._database.transaction() if has_many_writes else self._database.one_write() as connection:
             return self._handle(starting.start(connection, new))
 
     def start_plan(

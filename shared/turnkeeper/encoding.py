@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import re
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 from pydantic_core import PydanticSerializationError, to_json
 
 from turnkeeper.errors import UnstorableValue
 
-MAX_BYTES = 16 * 2**20
+MAX_BYTES = 200 * 2**20
 MAX_DEPTH = 100
 BY_ALIAS = {"by_alias": True}
 BY_NAME = {"by_alias": False, "round_trip": True}
 """For a model that is to be made again. One may be written under other aliases than it is read by."""
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_bytes="base64"))
+_ITEMS_LOOKED_AT = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -48,14 +51,34 @@ def checked(
     value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, spare: int = 0, form: Mapping[str, Any] = BY_ALIAS
 ) -> Any:
     """Like `plain`, for a value that comes from outside and must be within the limits."""
+    check_size(_least_size(value), what)
     data = plain(value, what, adapter, form)
-    if (size := len(dumps(data).encode())) > MAX_BYTES:
-        raise UnstorableValue(
-            f"{what} is {size / 2**20:.1f} MiB as JSON, and the limit is {MAX_BYTES // 2**20} MiB. "
-            "Keep the data elsewhere and pass a reference to it."
-        )
+    check_size(len(dumps(data).encode()), what)
     check_depth(data, what, spare)
     return data
+
+
+def check_size(size: int, what: str) -> None:
+    if size > MAX_BYTES:
+        raise UnstorableValue(
+            f"{what} is at least {size / 2**20:.1f} MiB as JSON, and the limit is {MAX_BYTES // 2**20} MiB. "
+            "Keep the data elsewhere and pass a reference to it."
+        )
+
+
+def _least_size(value: Any) -> int:
+    """Of the texts and files near its top. It copies none, so a huge one is refused before it takes more memory."""
+    size, items = 0, [value]
+    for item in itertools.islice(items, _ITEMS_LOOKED_AT):
+        if isinstance(item, str):
+            size += len(item)
+        elif isinstance(item, bytes | bytearray):
+            size += len(item) * 4 // 3
+        elif len(items) < _ITEMS_LOOKED_AT:
+            fields = getattr(item, "__dict__", {}) if isinstance(item, BaseModel) or is_dataclass(item) else item
+            inner = fields.values() if isinstance(fields, dict) else fields if isinstance(fields, list | tuple) else ()
+            items += itertools.islice(inner, _ITEMS_LOOKED_AT)
+    return size
 
 
 def check_depth(data: Any, what: str, spare: int = 0) -> None:

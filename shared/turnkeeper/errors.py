@@ -56,6 +56,10 @@ class MissingPrivilege(StoreRefused, InvalidInput):
     """The database's role may not do this."""
 
 
+class UnreadableValue(StoreRefused):
+    """A stored value needs a key or a blob store that this process lacks, or is not what was stored."""
+
+
 class NoResult(TurnkeeperError):
     """`result()` has no output to return. `run` is the run as it was last seen."""
 

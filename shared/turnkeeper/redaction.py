@@ -41,6 +41,7 @@ _LONGEST_VALUE = 16_384
 def _environment_secrets() -> list[str]:
     """Read once, at the first use: by then an application has loaded its `.env`."""
     values = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    values.update(key.strip() for key in os.environ.get("TURNKEEPER_ENCRYPTION_KEYS", "").split(","))
     return sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 

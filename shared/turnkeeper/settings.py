@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,9 +11,14 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretS
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnkeeper import spool, times
+from turnkeeper.encryption import Keys
 from turnkeeper.errors import InvalidInput
 
 HOME_NAME = ".turnkeeper"
+ONE_PRIMARY = (
+    "Redis Sentinel and Redis Cluster are not supported: use one server, or an address that follows the primary. "
+    "It needs no replica, since runs lose nothing with it"
+)
 
 
 def _nearest_home() -> Path:
@@ -27,8 +33,11 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TURNKEEPER_", env_ignore_empty=True, frozen=True)
 
     database_url: SecretStr | None = None
+    database_direct_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     broker_url: SecretStr | None = None
+    encryption_keys: SecretStr | None = None
+    blob_url: str | None = None
     home: Path = Field(default_factory=_nearest_home)
     retention: Annotated[float | None, BeforeValidator(lambda it: times.optional_seconds(it, "it"))] = None
 
@@ -44,7 +53,7 @@ class Settings(BaseSettings):
     idle_sessions: int = Field(default=200, ge=0)
 
     max_turns: PositiveInt = 250
-    max_retries: int = Field(default=10, ge=0)
+    max_retries: int = Field(default=30, ge=0)
     model_timeout: PositiveFloat = 600
     tool_timeout: PositiveFloat = 600
 
@@ -65,7 +74,7 @@ class Settings(BaseSettings):
                 "Set both for a fleet, or neither for embedded mode."
             )
 
-    @field_validator("database_url")
+    @field_validator("database_url", "database_direct_url")
     @classmethod
     def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
         if url and url.get_secret_value().partition("://")[0].partition("+")[0] not in ("postgresql", "postgres"):
@@ -76,7 +85,28 @@ class Settings(BaseSettings):
     @classmethod
     def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
-            raise ValueError("must start with redis:// or rediss://")
+            raise ValueError(f"must start with redis:// or rediss://. {ONE_PRIMARY}")
+        return url
+
+    @field_validator("broker_url")
+    @classmethod
+    def _has_one_address(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and url.get_secret_value().startswith(("sentinel://", "rediscluster")):
+            raise ValueError(ONE_PRIMARY)
+        return url
+
+    @field_validator("encryption_keys")
+    @classmethod
+    def _are_keys(cls, listed: SecretStr | None) -> SecretStr | None:
+        if listed is not None:
+            Keys(listed.get_secret_value())
+        return listed
+
+    @field_validator("blob_url")
+    @classmethod
+    def _is_a_blob_store(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"/.*|s3://[\w.-]+(/[^?]*)?", url := url.removeprefix("file://")):
+            raise ValueError("must be s3://BUCKET/PREFIX or a folder's absolute path. AWS_* variables say the rest")
         return url
 
     @field_validator("home")
@@ -87,6 +117,10 @@ class Settings(BaseSettings):
     @property
     def embedded(self) -> bool:
         return self.database_url is None
+
+
+def keys_of(settings: Settings) -> Keys:
+    return Keys(settings.encryption_keys.get_secret_value()) if settings.encryption_keys else Keys()
 
 
 def make_home(settings: Settings) -> Path:

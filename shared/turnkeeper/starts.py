@@ -7,6 +7,7 @@ import os
 import re
 import time
 import uuid
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -241,7 +242,7 @@ def without_secrets(given: Any, what: str, form: Mapping[str, Any] = BY_ALIAS) -
 
 
 def _same_but_for_order(left: Any, right: Any) -> bool:
-    return sorted(dumps(left)) == sorted(dumps(right))
+    return bool(left == right) or Counter(dumps(left)) == Counter(dumps(right))
 
 
 def _model_settings(given: Any) -> Any:

@@ -42,7 +42,7 @@ def test_they_pass_through_an_error(client, make_stepper):
     ("make", "cause"),
     [
         (object, "cannot be stored: Unable to serialize unknown type"),
-        (lambda: "x" * (MAX_BYTES + 1), "the limit is 16 MiB"),
+        (lambda: "x" * (MAX_BYTES + 1), "the limit is 200 MiB"),
         (lambda: nested(MAX_DEPTH + 1), "nested more than 100 levels"),
         (lambda: nested(5000), "cannot be stored"),
     ],
@@ -76,8 +76,8 @@ def test_state_that_cannot_be_stored_names_its_tool(client, make_stepper):
 
 
 def test_an_oversized_prompt_is_refused_at_the_start(client):
-    with pytest.raises(InvalidInput, match=r"The prompt is 17\.0 MiB"):
-        client.start("agent", "x" * 17 * 2**20)
+    with pytest.raises(InvalidInput, match=r"The prompt is at least 201\.0 MiB"):
+        client.start("agent", "x" * 201 * 2**20)
     assert client.list() == []
 
 

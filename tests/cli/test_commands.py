@@ -145,7 +145,7 @@ def test_a_source_names_a_variable_or_an_agent_and_its_prints_stay_out_of_the_js
         (["run", "broken.py", "Hi"], "broken.py:2: ZeroDivisionError"),
         (["run", "broken.yaml", "Hi"], "broken.yaml is not a valid Pydantic AI agent spec"),
         (["start", "one", "Hi", "--deps", "{"], "--deps is not JSON"),
-        (["approve", "42", "--args", "null"], "--args must be a JSON object"),
+        (["approve", "0" * 32, "--args", "null"], "--args must be a JSON object"),
         (["show", "42"], "There is no run '42'"),
     ],
 )

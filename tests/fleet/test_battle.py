@@ -7,11 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import frameworks, scripted_server
+from support import frameworks, managed, scripted_server
 from support.fleet import LEASE
 from support.provider import serving
 from support.scripted import call, script
 from support.waiting import event_types, results, until
+from turnkeeper import Settings
+from turnkeeper.encryption import new_key
 
 CALLS_A_TURN = [1, 3, 1, 3, 1, 2, 1, 1, 2, 1]
 STOP_AT = [4, 8, 11]
@@ -29,6 +31,25 @@ def audit():
             [call(str(next(numbers)), next(tools), seconds=seeded.uniform(0.3, 1.5), gate=gate) for _ in range(size)]
         )
     return script(*turns)
+
+
+@pytest.fixture(params=["plain", "managed"])
+def fleet(request, fleet_with, closing, tmp_path):
+    """A managed one is encrypted, behind PgBouncer in transaction mode, with TLS to both servers."""
+    if request.param == "plain":
+        yield fleet_with(request.getfixturevalue("fleet_settings"))
+        return
+    certificate = closing(managed.Certificate())
+    pooler, redis = (
+        closing(managed.PgBouncer(closing(certificate.postgres()), certificate)),
+        certificate.redis(tmp_path),
+    )
+    redis_url = f"{closing(redis).tls_url}?ssl_cert_reqs=CERT_REQUIRED&ssl_ca_certs={certificate.path}"
+    servers = Settings(database_url=pooler.url(), redis_url=redis_url, lease_seconds=LEASE, home=tmp_path / "home")
+    yield fleet_with(servers, encryption_keys=new_key())
+    dumps = managed.dump_of(servers), managed.dump_of_redis(redis)
+    assert "run.completed" in dumps[0] and "turnkeeper:since" in dumps[1]
+    assert not [marker for marker in ("work_in_thread", "turn-2", "16 ok") if marker in "".join(dumps)]
 
 
 @pytest.fixture(params=[*frameworks.NAMES, "loop"])
@@ -92,53 +113,3 @@ def test_kill_9_repeats_only_the_calls_in_flight(auditor, probe):
     assert event_types(run).count("run.recovered") == 3
     assert len({(note["label"], note["key"]) for note in probe.notes("start")}) == 16
     assert len({note["key"] for note in probe.notes("start")}) == 16
-
-
-@pytest.mark.cold
-def test_another_worker_goes_on_within_the_lease_and_five_seconds(celery_setup, fleet, probe):
-    run = fleet.client.start("scripted", script([call("dns"), call("tls"), call("headers", gate="go")]))
-    until(lambda: event_types(run).count("tool.finished") == 2 and "headers" in probe.starts)
-    fleet.start_worker()
-
-    celery_setup.worker.kill()
-    probe.note("killed", "")
-    probe.open("go")
-
-    assert run.result(timeout=60) == "done"
-    assert probe.starts == {"dns": 1, "tls": 1, "headers": 2}
-    assert probe.notes("start")[-1]["at"] - probe.notes("killed")[0]["at"] < LEASE + 5
-
-
-@pytest.mark.parametrize(
-    ("fault", "repeated"),
-    [
-        ("before:claim:2", None),
-        ("after:claim:2", None),
-        ("before:save:3", "request 2"),
-        ("after:save:3", None),
-        ("before:save:4", "call b"),
-        ("after:save:4", None),
-        ("before:save:5", "call c"),
-        ("before:commit:2", None),
-        ("after:commit:2", None),
-        ("before:acknowledge:1", "whatever its successor had in flight"),
-        ("before:commit:3", None),
-        ("after:commit:3", None),
-    ],
-)
-def test_a_crash_at_any_boundary_repeats_at_most_the_unstored_call(fleet, probe, fault, repeated):
-    racing = "acknowledge" in fault
-    second = [call("b", "step_by_step", gate="go" if racing else None), call("c", "step_by_step")]
-    run = fleet.client.start("scripted", script([call("a")], second))
-    assert fleet.start_worker(source="support.faulty", wait=False, FAULT=fault).exit_code() == -9
-    probe.open("go")
-    fleet.start_worker()
-
-    assert run.result(timeout=60) == "done"
-    done = probe.requests + probe.starts
-    if racing:
-        assert done["1"] == done["a"] == done["3"] == 1
-    else:
-        assert done == {label: 1 + (label == (repeated or " ")[-1]) for label in "123abc"}
-    assert (run.turns, run.usage.input_tokens, len(run.messages())) == (3, 300, 6)
-    assert [event.data["step"] for event in run.events() if event.type == "turn.finished"] == [0, 1, 2]

@@ -183,9 +183,9 @@ def test_a_prompt_and_a_message_can_have_files(client, make_stepper, build, prob
 
 
 def test_a_late_message_writes_no_more_than_an_early_one(client, make_stepper, build, monkeypatch):
-    def write(connection, run, bodies, write=records.write):
+    def write(connection, run, bodies, drop=(), write=records.write):
         written.extend([*bodies.values(), str(getattr(run, "columns", {}).get("checkpoint"))])
-        write(connection, run, bodies)
+        write(connection, run, bodies, drop)
 
     def stored_after(messages):
         for _ in range(messages):

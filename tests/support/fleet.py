@@ -13,6 +13,7 @@ from turnkeeper import Client
 from turnkeeper.store.fleet import workers
 
 LEASE = 2
+PASSED_ON = ("database_url", "database_direct_url", "redis_url", "broker_url", "encryption_keys", "blob_url")
 FORKED = ("turnkeeper", "celery", "pytest")
 
 
@@ -44,9 +45,9 @@ class Fleet:
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("TURNKEEPER_")}
         self.environment |= {"PYTHONPATH": str(ROOT / "tests"), "TURNKEEPER_LEASE_SECONDS": str(LEASE)}
         self.environment["TURNKEEPER_HOME"] = str(settings.home)
-        if not settings.embedded:
-            self.environment["TURNKEEPER_DATABASE_URL"] = settings.database_url.get_secret_value()
-            self.environment["TURNKEEPER_REDIS_URL"] = settings.redis_url.get_secret_value()
+        for name in PASSED_ON:
+            if value := getattr(settings, name):
+                self.environment[f"TURNKEEPER_{name.upper()}"] = getattr(value, "get_secret_value", value.__str__)()
 
     def spawn(self, program, *arguments, stdout=None, stdin=subprocess.DEVNULL, **environment):
         log = self.folder / f"{program}-{len(self.processes)}.log"

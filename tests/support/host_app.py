@@ -7,7 +7,8 @@ from celery import Celery
 from support.scripted import agent
 from turnkeeper_workers import install
 
-app = Celery("shop", broker=os.environ["TURNKEEPER_REDIS_URL"], backend=os.environ["TURNKEEPER_REDIS_URL"])
+redis = os.environ["TURNKEEPER_REDIS_URL"]
+app = Celery("shop", broker=os.environ.get("TURNKEEPER_BROKER_URL", redis), backend=redis)
 app.conf.task_time_limit = 1
 app.conf.task_routes = {"*": {"queue": "celery"}}
 

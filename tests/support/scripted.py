@@ -34,7 +34,7 @@ def call(label, tool="work", **arguments):
 
 
 def model(**behaviour):
-    """In a turn: the model waits at a `gate`, or answers with an HTTP `status` its first few `times`."""
+    """In a turn: the model waits at a `gate`, or gives an HTTP `status` its first few `times` or `until` a gate."""
     return {"model": behaviour}
 
 
@@ -48,7 +48,8 @@ async def respond(messages, info):
     turn = plan["turns"][number - 1] if number <= len(plan["turns"]) else []
     for behaviour in (each["model"] for each in turn if "model" in each):
         await probe.await_gate(behaviour.get("gate"))
-        if "status" in behaviour and probe.requests[label] <= behaviour.get("times", 1):
+        is_over = "until" in behaviour and probe.is_open(behaviour["until"])
+        if "status" in behaviour and not is_over and probe.requests[label] <= behaviour.get("times", 1):
             raise ModelHTTPError(
                 behaviour["status"], "scripted", behaviour.get("body"), headers=behaviour.get("headers")
             )

@@ -20,6 +20,16 @@ def program(name):
     return found
 
 
+def not_as_root(folder):
+    """The options that start a program in this folder, which it then owns. PostgreSQL and PgBouncer refuse root."""
+    if os.geteuid() != 0:
+        return {"cwd": folder}
+    nobody = pwd.getpwnam("nobody")
+    for path in (folder, *folder.iterdir()):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return {"cwd": folder, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class Server(Process):
     def start(self):
         super().start()
@@ -37,23 +47,20 @@ class Server(Process):
         assert self.status == "running", self.logs()
         try:
             self.ping()
-        except (psycopg.OperationalError, redis.ConnectionError):
+        except (psycopg.OperationalError, redis.ConnectionError, OSError):
             return False
         return True
 
 
 class Postgres(Server):
-    def __init__(self):
+    def __init__(self, *settings):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="turnkeeper-pg-")), free_port()
-        options = {"cwd": self.folder}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = not_as_root(self.folder)
         data = self.folder / "data"
         create = [program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run(create, check=True, capture_output=True, **options)
         command = [program("postgres"), "-D", data, "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+        command += [f"--{each}" for each in settings]
         super().__init__(command, self.folder / "postgres.log", **options)
 
     def url(self, database="postgres"):
@@ -91,13 +98,13 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, *options, name="redis-server"):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, retry=None)
         self.celeryconfig = {"url": self.url, "host_url": self.url}
-        command = [program("redis-server"), "--port", self.port, "--bind", "127.0.0.1", "--save", "", "--dir", folder]
-        super().__init__(command, folder / "redis.log")
+        command = [program(name), *options, "--port", self.port, "--bind", "127.0.0.1", "--save", "", "--dir", folder]
+        super().__init__(command, folder / f"redis-{self.port}.log")
 
     def ping(self):
         self.client.ping()

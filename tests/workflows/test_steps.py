@@ -81,7 +81,9 @@ def test_a_result_is_the_same_fresh_and_stored(play):
     assert seen == [[invoice(), ["2027-01-01", {"1": {"x": 1}}], Point(2)]] * 2
 
 
-@pytest.mark.parametrize("result", [object(), SecretStr("hunter2"), "x" * 2**24], ids=["object", "secret", "large"])
+@pytest.mark.parametrize(
+    "result", [object(), SecretStr("hunter2"), ["x" * 2**20] * 201], ids=["object", "secret", "large"]
+)
 def test_a_result_that_cannot_be_stored_fails_and_names_its_step(play, result):
     @workflow
     async def odd():

@@ -60,6 +60,8 @@ for command in (
     flower.flower,
     maintenance.migrate,
     maintenance.doctor,
+    maintenance.key,
+    maintenance.encrypt,
     maintenance.prune,
     maintenance.erase,
 ):

@@ -27,6 +27,7 @@ def cancel(
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    until: options.Until = None,
     by: options.By = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -63,6 +64,7 @@ def retry(
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    until: options.Until = None,
     by: options.By = None,
     keep_work: Annotated[bool, typer.Option("--keep-work", help="A failed job goes on from its work so far.")] = False,
     as_json: options.AsJson = False,

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper import Client, InvalidInput, Settings
+from turnkeeper import Client, InvalidInput, Settings, encryption
 from turnkeeper.store.db import schema
 from turnkeeper.store.db.database import Database
+from turnkeeper.store.run import reencryption
 from turnkeeper_ops.cli import options, output
 
 
@@ -22,6 +23,24 @@ def migrate(as_json: options.AsJson = False) -> None:
         output.write(f"{database} is up to date (schema {found}).")
     else:
         output.write(f"{database} went from schema {found} to {schema.HEAD}.")
+
+
+def key() -> None:
+    """Print a new key for TURNKEEPER_ENCRYPTION_KEYS. Keep it safe: what it encrypts is lost without it."""
+    output.write(encryption.new_key())
+
+
+def encrypt(as_json: options.AsJson = False) -> None:
+    """Rewrite the store under the first of TURNKEEPER_ENCRYPTION_KEYS. The fleet may run, and this may be stopped."""
+    if (settings := Settings()).encryption_keys is None:
+        raise InvalidInput(f"{encryption.VARIABLE} is not set. Make a key with: turnkeeper key")
+    rows = sum(reencryption.reencrypt(database := Database(settings)))
+    first = database.vault.keys.first
+    if as_json:
+        output.write_json({"rows": rows, "key": first or None})
+    else:
+        state = f"All are encrypted with the key {first}, and no other is needed" if first else "None is encrypted"
+        output.write(f"Rewrote {rows} rows. {state}.")
 
 
 def prune(

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from turnkeeper import attachments, kinds, spool
-from turnkeeper.encoding import MAX_BYTES
+from turnkeeper.encoding import MAX_BYTES, check_size
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import StartOptions
@@ -69,6 +69,9 @@ OfThread = Annotated[str | None, typer.Option(metavar="NAME", help="Only this th
 OfParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this run's children.", callback=_as_an_id)]
 OfError = Annotated[str | None, typer.Option(metavar="TYPE", help="Only runs that failed with this error.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs changed within 8h, say, or after a time.")]
+Until = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Only runs last changed over 1h ago, or before a time.")
+]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")]
 Parent = Annotated[
     str | None, typer.Option(metavar="ID", help="Attach the plan to this run, as a child.", callback=_as_an_id)
@@ -122,7 +125,9 @@ def start_options(given: Mapping[str, Any]) -> Any:
 
 def run_filter(given: Mapping[str, Any]) -> Any:
     """The filters among a command's parameters."""
-    wanted = {name: given.get(name) for name in ("status", "name", "kind", "tenant", "thread", "error", "since")}
+    wanted = {
+        name: given.get(name) for name in ("status", "name", "kind", "tenant", "thread", "error", "since", "until")
+    }
     wanted |= {"parent_id": given["parent"], "labels": pairs("--label", given["labels"])}
     return {name: value for name, value in wanted.items() if value}
 
@@ -133,6 +138,7 @@ def with_files(text: str | None, files: list[Path] | None) -> Any:
 
 def _attachment(path: Path) -> attachments.Piece:
     try:
+        check_size(path.stat().st_size * 4 // 3, f"--file {path}")
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:

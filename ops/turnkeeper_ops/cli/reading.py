@@ -23,6 +23,7 @@ def ls(
     parent: options.OfParent = None,
     error: options.OfError = None,
     since: options.Since = None,
+    until: options.Until = None,
     before: Annotated[str | None, typer.Option(metavar="ID", help="Only runs older than this one.")] = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
     as_json: options.AsJson = False,

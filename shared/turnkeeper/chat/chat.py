@@ -13,13 +13,14 @@ from turnkeeper.async_client import AsyncClient
 from turnkeeper.chat.conversation import Conversation, Protocol, writer_for
 from turnkeeper.chat.following import Stream
 from turnkeeper.client import Client
-from turnkeeper.encoding import MAX_BYTES, dumps
+from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput, TurnkeeperError, http_status
 
 if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.responses import Response
 
+_MAX_BODY_BYTES = 32 * 2**20
 _JSON = {"Content-Type": "application/json", "Cache-Control": "no-store"}
 _EVENTS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
 
@@ -88,7 +89,7 @@ class Chat:
         conversation, given = self._conversation(options, may_approve, by), bytearray()
         async for chunk in request.stream():
             given += chunk
-            if len(given) > MAX_BYTES:
+            if len(given) > _MAX_BODY_BYTES:
                 break
         content_type = request.headers.get("content-type", "").partition(";")[0].strip()
         asked = (request.method, request.url.path, content_type, given)
@@ -110,8 +111,8 @@ def _reply(conversation: Conversation, method: str, path: str, content_type: str
                 return Reply(200, _JSON, dumps(conversation.history()))
             case "DELETE":
                 return Reply(200, _JSON, dumps({"ids": conversation.stop()}))
-            case "POST" if len(body) > MAX_BYTES:
-                return Reply.refusing(413, "too_large", f"A request can be {MAX_BYTES // 2**20} MiB.")
+            case "POST" if len(body) > _MAX_BODY_BYTES:
+                return Reply.refusing(413, "too_large", f"A request can be {_MAX_BODY_BYTES // 2**20} MiB.")
             case "POST" if content_type.lower() != "application/json":  # Another site's form can send any other.
                 return Reply.refusing(415, "not_json", "A request has the header `Content-Type: application/json`.")
             case "POST":

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import TypeVar
 
 import tenacity
-from cachetools.func import ttl_cache
 
 from turnkeeper.errors import StoreUnavailable
-from turnkeeper.redaction import redact
+from turnkeeper.log import warn
 
 T = TypeVar("T")
-
-log = logging.getLogger("turnkeeper")
 
 
 def retry_in_outage(action: Callable[[], T], give_up: Callable[[], object]) -> T:
@@ -27,13 +23,3 @@ def retry_in_outage(action: Callable[[], T], give_up: Callable[[], object]) -> T
         ),
         reraise=True,
     )(action)
-
-
-def warn(what: str, error: BaseException | None) -> None:
-    _warn_once(what, redact(str(error) or type(error).__name__))
-
-
-@ttl_cache(ttl=10)
-def _warn_once(what: str, cause: str) -> None:
-    """Hundreds of turns meet the same outage, so each warning is logged once in ten seconds."""
-    log.warning("%s. %s", what, cause)

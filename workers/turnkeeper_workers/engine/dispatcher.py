@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
+from turnkeeper.log import warn
 from turnkeeper.model import Limit, Status
 from turnkeeper.store.coding import hosts
 from turnkeeper.store.db import notifications
@@ -21,7 +22,6 @@ from turnkeeper.store.fleet import dispatch, hooks, limits, workers
 from turnkeeper.store.run.filters import Only
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper.store.waits import grants
-from turnkeeper_workers.engine.db_retry import warn
 from turnkeeper_workers.engine.engine import Broker, log_failure
 from turnkeeper_workers.engine.fairness import Choice, choose, window
 from turnkeeper_workers.engine.limiter import Limiter
@@ -35,6 +35,7 @@ MISSING_SECONDS = 2.0
 """A ticket that is neither in the broker nor claimed for this long is sent again."""
 _BACKLOG_SECONDS = 0.1
 _REST_SECONDS = 0.01
+_STALLED_SECONDS = 10
 _LANES_A_PASS = 200
 
 log = logging.getLogger("turnkeeper")
@@ -61,6 +62,7 @@ class Dispatcher:
     _unserved: UnservedQueues = field(default_factory=UnservedQueues)
     _cursor: str = ""
     _announced_at: float = float("-inf")
+    _passed_at: float = field(default_factory=time.monotonic)
     _woken: threading.Event = field(default_factory=threading.Event)
     _closed: threading.Event = field(default_factory=threading.Event)
     _thread: threading.Thread | None = None
@@ -68,6 +70,7 @@ class Dispatcher:
     def start(self) -> None:
         self._thread = threading.Thread(target=self._serve, name="turnkeeper-dispatcher", daemon=True)
         self._thread.start()
+        threading.Thread(target=self._watch, name="turnkeeper-dispatcher-watch", daemon=True).start()
 
     def wake(self) -> None:
         self._woken.set()
@@ -221,7 +224,12 @@ class Dispatcher:
     def _take_over(self) -> None:
         with self.database.connect() as connection:
             suspects = dispatch.running(connection, older_than=self.locks.suspect_after)
-        for run_id, epoch in self.locks.abandoned(suspects):
+        abandoned = self.locks.abandoned(suspects)
+        if abandoned and self.locks.is_evicting:
+            with self.database.connect() as connection:
+                alive = dispatch.on_live_workers(connection)
+            abandoned = [turn for turn in abandoned if turn[0] not in alive]
+        for run_id, epoch in abandoned:
             if dispatch.take_over(self.database, run_id, epoch):
                 self.metrics.count_takeover()
                 message = "Run %s lost its worker, and goes on from its last stored call"
@@ -251,6 +259,7 @@ class Dispatcher:
         with listener.subscribed("", self.wake):
             while not self._closed.is_set():
                 self._woken.clear()
+                self._passed_at = time.monotonic()
                 if time.monotonic() >= scan_at:
                     scan_at = time.monotonic() + SCAN_SECONDS
                     self._attempt(self.scan_once)
@@ -263,6 +272,12 @@ class Dispatcher:
         listener.close()
         with suppress(TurnkeeperError):
             self._leave()
+
+    def _watch(self) -> None:
+        """A frozen database raises no error, and Redis has time-outs that come sooner."""
+        while not self._closed.wait(SCAN_SECONDS):
+            if time.monotonic() - self._passed_at > _STALLED_SECONDS:
+                warn("Runs are delayed", f"The database at {self.database} does not answer: it is frozen or cut off.")
 
     def _leave(self) -> None:
         with self.database.transaction() as connection:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from turnkeeper import kinds
-from turnkeeper.errors import StoreRefused, StoreUnavailable
+from turnkeeper.errors import StoreRefused, StoreUnavailable, UnreadableValue
+from turnkeeper.log import warn
 from turnkeeper.model import RunError, Status
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import dispatch
@@ -82,6 +83,9 @@ class Engine:
             return "superseded"
         except StoreUnavailable:
             return "abandoned"  # Only a shutdown gives up on the database.
+        except UnreadableValue as error:
+            _log(logging.ERROR, ticket.run_id, f"cannot go on. {error}")
+            return "abandoned"
         except StoreRefused:
             # The error's text may quote a prompt. The database's own log has it.
             _log(
@@ -152,6 +156,8 @@ class Engine:
         elif row["status"] == Status.BLOCKED:
             _log(logging.ERROR if turn.refusal else logging.WARNING, turn.run.id, f"is blocked. {_see(turn.run.id)}")
         outcome = turn.outcome or outcome
+        if isinstance(outcome, Retry) and row["status"] == Status.WAITING:
+            warn(f"Runs of {turn.run.name} wait, and will try again", f"They have met {outcome.error.type}.")
         ending = name_of(outcome)
         self.metrics.count_turn(turn.run, ending, turn.changes.seconds, row["usage"])
         if self.spans:

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from turnkeeper.errors import StoreUnavailable
+from turnkeeper.log import warn
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.turn import turns
-from turnkeeper_workers.engine.db_retry import warn
 from turnkeeper_workers.engine.locks import Kept, Locks, LocksUnavailable, TurnId
 from turnkeeper_workers.engine.shared_flags import SharedFlags
 

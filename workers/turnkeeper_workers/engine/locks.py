@@ -15,7 +15,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from turnkeeper import redis_urls
 from turnkeeper.errors import InvalidInput
+from turnkeeper.log import warn
 from turnkeeper.settings import Settings, make_home
 
 TurnId = tuple[str, int]
@@ -37,6 +39,11 @@ class Locks(Protocol):
 
     suspect_after: float
     """A turn younger than this is not taken over, so it needs no lock yet."""
+    is_evicting: bool
+    """The server has lately dropped keys to make room, so a lock that is missing may be a live turn's."""
+
+    def check(self) -> None:
+        """Refuse a server that can never keep them."""
 
     def acquire(self, turn: TurnId) -> bool: ...
 
@@ -90,19 +97,27 @@ class RedisLocks:
         self.suspect_after = seconds
         try:
             pool = redis.BlockingConnectionPool.from_url(
-                url,
+                redis_urls.verified(url),
                 max_connections=16,
                 timeout=5,
                 socket_timeout=2,
                 socket_connect_timeout=2,
                 retry=Retry(NoBackoff(), 1),
             )
+        except InvalidInput:
+            raise
         except ValueError:
             raise InvalidInput("TURNKEEPER_REDIS_URL is not a URL. Its form is redis://:password@host:6379/0") from None
         self.redis = redis.Redis(connection_pool=pool)
         self._seconds = seconds
         self._token = secrets.token_hex(8)
-        self._unreachable_at = float("-inf")
+        self._unreachable_at = self._evicted_at = float("-inf")
+        self._evictions = 0
+        self.is_evicting = False
+
+    def check(self) -> None:
+        with _reaching_redis():
+            redis_urls.check_mode(self.redis.info("server"))
 
     def acquire(self, turn: TurnId) -> bool:
         return self.keep([turn]) != [Kept.REFUSED]
@@ -123,10 +138,18 @@ class RedisLocks:
                 # The locks are read first: a wipe between the two reads must show in the second.
                 tokens: list[bytes | None] = self.redis.mget(map(self._key, turns)) if turns else []  # type: ignore[assignment]
                 missing = [turn for turn, token in zip(turns, tokens, strict=True) if token is None]
+                self._note_evictions()
                 return missing if self._remembers_a_whole_lease(check_uptime=bool(missing)) else []
         except LocksUnavailable:
             self._unreachable_at = time.monotonic()
             raise
+
+    def _note_evictions(self) -> None:
+        before, self._evictions = self._evictions, self.redis.info("stats").get("evicted_keys", 0)
+        if self._evictions > before:
+            self._evicted_at = time.monotonic()
+            warn("Redis has evicted keys, which delays runs", "Set its maxmemory-policy to noeviction.")
+        self.is_evicting = time.monotonic() - self._evicted_at < self._seconds
 
     def _remembers_a_whole_lease(self, check_uptime: bool) -> bool:
         """After a wipe, a restart or an outage, live holders get one lease period to take their locks again."""
@@ -145,11 +168,15 @@ class FileLocks:
     """The kernel releases one when its process dies, so it needs no renewal."""
 
     suspect_after = 0.0
+    is_evicting = False
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._held: dict[TurnId, filelock.BaseFileLock] = {}
         folder.mkdir(exist_ok=True)
+
+    def check(self) -> None:
+        pass
 
     def acquire(self, turn: TurnId) -> bool:
         lock = filelock.FileLock(self._folder / f"{turn[0]}.{turn[1]}", blocking=False, thread_local=False)

@@ -11,10 +11,10 @@ from collections.abc import Mapping
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
+from turnkeeper.log import warn
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import counters, usage
 from turnkeeper.store.turn.claims import Claim
-from turnkeeper_workers.engine.db_retry import warn
 
 _FLUSH_SECONDS, _TALLY_SECONDS = 5.0, 60.0
 _USAGE = {

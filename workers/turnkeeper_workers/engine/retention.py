@@ -7,9 +7,9 @@ import random
 import threading
 
 from turnkeeper.errors import TurnkeeperError
+from turnkeeper.log import warn
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.run import pruning
-from turnkeeper_workers.engine.db_retry import warn
 
 _LONGEST_SECONDS = 600
 _REST_SECONDS = 0.1

@@ -11,6 +11,7 @@ from typing import Any
 
 from celery import Celery
 
+from turnkeeper import redis_urls
 from turnkeeper.errors import InvalidInput
 from turnkeeper.plans import reading
 from turnkeeper.settings import Settings
@@ -73,7 +74,7 @@ def new_app(settings: Settings, *, private: bool = False) -> Celery:
     if url:
         # Without the emulation, a Redis restart cannot kill the worker, and a hop is two round trips shorter.
         options = {"ack_emulation": False, **SOCKET_TIMEOUTS}
-        broker = {"broker_url": url.get_secret_value(), "broker_transport_options": options}
+        broker = {"broker_url": redis_urls.verified(url.get_secret_value()), "broker_transport_options": options}
     # These two win over a CELERY_BROKER_URL that is in the environment for another app's sake.
     broker["broker_read_url"] = broker["broker_write_url"] = broker["broker_url"]
     app = Celery("turnkeeper", set_as_current=False)

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from celery import Celery
 from kombu import Exchange, Producer, Queue
 
+from turnkeeper.log import warn
 from turnkeeper.store.fleet.hooks import HookCall
 from turnkeeper.store.turn.claims import Ticket
-from turnkeeper_workers.engine.db_retry import warn
 
 T = TypeVar("T")
 

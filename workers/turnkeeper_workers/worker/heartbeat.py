@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from turnkeeper.errors import InvalidInput
-from turnkeeper_workers.engine.db_retry import warn
+from turnkeeper.log import warn
 
 
 class Heartbeat:

@@ -13,7 +13,8 @@ from celery import Celery, bootsteps, signals
 from celery.worker import state
 
 from turnkeeper.errors import InvalidInput, StoreUnavailable, TurnkeeperError
-from turnkeeper_workers.engine.locks import open_locks
+from turnkeeper.redaction import redact
+from turnkeeper_workers.engine.locks import LocksUnavailable, open_locks
 from turnkeeper_workers.worker import logs, patches, trace_export
 from turnkeeper_workers.worker.broker import START_QUEUE, queue_named
 from turnkeeper_workers.worker.heartbeat import Heartbeat
@@ -45,7 +46,7 @@ def attach(app: Celery, service: Service) -> None:
                 service.note_version()
                 if service.log_format == "json":
                     logs.format_as_json()
-                _check(service)
+                _check(service, worker)
                 trace_export.warn_of_missing_exporters()
                 self.beat = _heartbeat(service, worker)
                 if service.agents and Stickiness.suits(app, worker):
@@ -98,17 +99,28 @@ def _consumed_queues(app: Celery, service: Service) -> list[str]:
     return [name for name in service.queues if name in queues.consume_from]
 
 
-def _check(service: Service) -> None:
+def _check(service: Service, worker: Any) -> None:
     """Refuse to start on what waiting cannot mend."""
     try:
+        if (pool := worker.pool_cls.__module__.rpartition(".")[2]) in ("gevent", "eventlet"):
+            raise InvalidInput(
+                f"On the {pool} pool, SIGTERM cannot suspend runs. Use -P threads, which also holds hundreds of "
+                "turns, or keep this worker to the app's own queues, as with -Q celery."
+            )
         for adapter in {config.adapter for config in service.agents.values()}:
             adapter.check()
-        open_locks(service.settings)
-        service.database.check_schema()
-    except StoreUnavailable as error:
-        log.warning("%s. The worker starts, and waits for it.", error)
+        for check in (open_locks(service.settings).check, service.database.check_schema, lambda: _check_blobs(service)):
+            try:
+                check()
+            except (StoreUnavailable, LocksUnavailable) as error:
+                log.warning("%s. The worker starts, and waits for it.", redact(str(error)))
     except TurnkeeperError as error:
         raise SystemExit(f"Turnkeeper cannot start: {error}") from None
+
+
+def _check_blobs(service: Service) -> None:
+    if store := service.database.vault.blobs.store:
+        store.has("turnkeeper")
 
 
 def _heartbeat(service: Service, worker: Any) -> Callable[[], None]:

@@ -18,6 +18,7 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.kinds.config import name_among
 from turnkeeper_workers.worker.app import services
 from turnkeeper_workers.worker.broker import START_QUEUE, TICK_TASK
+from turnkeeper_workers.worker.tasks import seal_start
 
 _CLOCK_CHANGE = timedelta(hours=2)  # The largest of any zone.
 
@@ -102,5 +103,7 @@ def schedule(
     options["labels"] = {**options.get("labels", {}), "schedule": name}
     start = {"name": agent, "prompt": starts.prompt_data(prompt), "options": checked(options, "A schedule's options")}
     starts.agent_run(agent, prompt, **start["options"])  # Whatever is wrong shows now, and not at the first tick.
+    if app in services and services[app].settings.encryption_keys:
+        start = {"sealed": seal_start(services[app].settings, start)}
     arguments = {"schedule": name, "at": BeatLazyFunc(timetable.last_tick), "overlap": overlap, **start}
     app.add_periodic_task(Ticks(timetable), app.signature(TICK_TASK, kwargs=arguments, queue=START_QUEUE), name=name)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import logging
 import signal
 import threading
@@ -21,7 +23,9 @@ from celery.exceptions import Reject
 from celery.worker.request import Request
 
 from turnkeeper import starts, tracing
+from turnkeeper.encoding import dumps
 from turnkeeper.errors import StoreUnavailable
+from turnkeeper.settings import Settings, keys_of
 from turnkeeper.store.fleet import hooks, schedules
 from turnkeeper.store.thread import starting
 from turnkeeper.store.turn.claims import Ticket
@@ -46,6 +50,12 @@ class TurnRequest(Request):  # type: ignore[misc]
         log.warning(message, run_id, extra={"run_id": run_id})
 
 
+def seal_start(settings: Settings, start: dict[str, Any]) -> list[str]:
+    """A schedule's prompt and options go through the broker."""
+    keys = keys_of(settings)
+    return [keys.first, base64.b64encode(keys.encrypt(dumps(start).encode(), TICK_TASK)).decode()]
+
+
 def register(app: Celery, service: Service) -> None:
     def stored(write: Callable[[sa.Connection], T]) -> T:
         def attempt() -> T:
@@ -68,9 +78,12 @@ def register(app: Celery, service: Service) -> None:
         with tracing.continuing(task.request.get("traceparent")):
             return stored(lambda connection: starting.start(connection, new).id)
 
-    def tick(schedule: str, at: float, overlap: bool, name: str, prompt: starts.Prompt, options: Any) -> str:
+    def tick(schedule: str, at: float, overlap: bool, **start: Any) -> str:
         """Start a schedule's run, once for each tick however many beats send it."""
-        new = starts.agent_run(name, prompt, **options)
+        if "sealed" in start:
+            key_id, sealed = start["sealed"]
+            start = json.loads(service.database.vault.keys.decrypt(key_id, base64.b64decode(sealed), TICK_TASK))
+        new = starts.agent_run(start["name"], start["prompt"], **start["options"])
         return stored(
             lambda connection: schedules.tick(connection, schedule, datetime.fromtimestamp(at, UTC), new, overlap)
         )

@@ -44,6 +44,7 @@ def list_runs(
     parent_id: str | None = None,
     error: Annotated[str | None, Query(description="The type of the error that it failed with.")] = None,
     since: Annotated[str | None, Query(description="Changed within a duration such as 8h, or after a time.")] = None,
+    until: Annotated[str | None, Query(description="Last changed over a duration ago, or before a time.")] = None,
     cursor: Cursor = None,
     limit: PageSize = 50,
 ) -> shapes.RunPage:
@@ -59,6 +60,7 @@ def list_runs(
         parent_id=parent_id,
         error=error,
         since=since,
+        until=until,
     )
     items, next_cursor = caller.page(wanted, cursor, limit)
     return shapes.RunPage(items=items, next_cursor=next_cursor)

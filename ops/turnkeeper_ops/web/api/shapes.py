@@ -161,6 +161,7 @@ class Selection(Body):
     parent_id: str | None = None
     error: str | None = None
     since: When | None = None
+    until: When | None = None
 
 
 class Rules(Body):

@@ -27,7 +27,7 @@ router = guard.router()
 
 _PAGE, _TREE, _MOST_FAILED = 50, 200, 1000
 _SPANS = (7, 30, 90, 365)
-_FILTERS = ("status", "name", "kind", "tenant", "thread", "label", "error", "since", "parent_id")
+_FILTERS = ("status", "name", "kind", "tenant", "thread", "label", "error", "since", "until", "parent_id")
 
 
 @router.get("/")

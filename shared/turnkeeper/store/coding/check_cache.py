@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from turnkeeper.encoding import digest
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import results
 
 Key = Mapping[str, str]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.columns import current_vault
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import logs
 
 _CHUNKS_A_READ = 32
@@ -17,7 +18,9 @@ def end(connection: sa.Connection, run_id: str) -> int:
 def append(connection: sa.Connection, run_id: str, start: int, chunk: bytes) -> int:
     """Returns where the stored log ends. Another relay's chunk from the same offset may be the one that counts."""
     values = {"run_id": run_id, "start": start, "stop": start + len(chunk), "text": chunk.decode(errors="replace")}
-    connection.execute(insert(connection, logs).values(values).on_conflict_do_nothing())
+    connection.execute(
+        insert(connection, logs).values(current_vault.get().packed(logs, values)).on_conflict_do_nothing()
+    )
     return end(connection, run_id)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper.model import Status
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import runs, tickets
 from turnkeeper.store.run.transitions import LockedRun
 

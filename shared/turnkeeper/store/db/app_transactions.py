@@ -52,4 +52,5 @@ def _start(connection: sa.Connection, database: Database, new: NewRun) -> RunInf
                 "Set TURNKEEPER_DATABASE_URL to the application's database, or start without `session`."
             )
         _verified.add(connection.engine)
-    return starting.start(connection, new)
+    with database.vault.on(connection):
+        return starting.start(connection, new)

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
-from turnkeeper.errors import InvalidInput, MissingPrivilege, StoreRefused, StoreUnavailable, TurnkeeperError
+from turnkeeper.errors import MissingPrivilege, StoreRefused, StoreUnavailable, TurnkeeperError
 from turnkeeper.redaction import redact
-from turnkeeper.settings import Settings, make_home
-from turnkeeper.store.db import schema
+from turnkeeper.settings import Settings, keys_of, make_home
+from turnkeeper.store.db import key_use, schema, urls
+from turnkeeper.store.db.blobs import Blobs
+from turnkeeper.store.db.vault import Vault
 
 _NO_PRIVILEGE = "42501"
 _READ_ONLY = "25006"  # What a former primary answers after a fail-over.
@@ -23,7 +24,6 @@ _PASSING = (
     *("08", "40", "53", "55P03", "57", "58", _READ_ONLY),  # The connection, a deadlock, space, a lock, a shutdown, I/O.
     *(f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "NOMEM", "IOERR", "CANTOPEN", "PROTOCOL")),
 )
-_NOTICE_A_DEAD_PEER = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
 
 _open: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = ExitStack()
@@ -33,14 +33,29 @@ class Database:
     """A pool of connections. The first use checks the schema, and creates it in a fresh database.
 
     `patient` is for callers that repeat a failed statement themselves; the others pay for a ping first.
+    `direct` goes past a pooler, if the settings say how.
     """
 
-    def __init__(self, settings: Settings, *, patient: bool = False) -> None:
+    def __init__(self, settings: Settings, *, patient: bool = False, direct: bool = False) -> None:
         self.settings = settings
         self.embedded = settings.embedded
-        self._patient = patient
+        self.vault = Vault(keys := keys_of(settings), Blobs(settings, keys), self.connect)
+        self.is_pooled = False
+        """Whether a pooler has been seen to stand in between."""
+        if settings.database_url:
+            url = urls.postgresql(settings.database_url, "TURNKEEPER_DATABASE_URL")
+            if settings.database_direct_url:
+                past_the_pooler = urls.postgresql(settings.database_direct_url, "TURNKEEPER_DATABASE_DIRECT_URL")
+                url = past_the_pooler if direct else url
+            # Otherwise a frozen process's row lock would block the take-over of a run. A caller that does not
+            # repeat its statements gets longer, since for it a mere stall would be an error.
+            milliseconds = int(max(2 if patient else 30, settings.lease_seconds / 2) * 1000)
+            self._begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {milliseconds}"
+        else:
+            url = sa.URL.create("sqlite", database=str(make_home(settings) / "turnkeeper.db"))
+            self._begin = "BEGIN IMMEDIATE"
         self.engine = sa.create_engine(
-            _url(settings),
+            url,
             isolation_level="AUTOCOMMIT",
             pool_size=settings.database_connections,
             max_overflow=0,
@@ -50,7 +65,7 @@ class Database:
             hide_parameters=True,
             connect_args={"timeout": 30, "check_same_thread": False} if self.embedded else {},
         )
-        sa.event.listen(self.engine, "connect", self._configure)
+        sa.event.listen(self.engine, "connect", self._configure, insert=True)
         self._checked = False
         self._begin_process()
         _open.add(self)
@@ -69,7 +84,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
         self.check_schema()
-        with self.unchecked() as connection, begin(connection):
+        with self.unchecked() as connection, connection.begin():
+            connection.exec_driver_sql(self._begin)
             yield connection
 
     def one_write(self) -> AbstractContextManager[sa.Connection]:
@@ -79,7 +95,7 @@ class Database:
     @contextmanager
     def unchecked(self) -> Iterator[sa.Connection]:
         try:
-            with self._turnstile, self.engine.connect() as connection:
+            with self._turnstile, self.engine.connect() as connection, self.vault.on(connection):
                 yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             raise self._translated(error) from None
@@ -89,6 +105,9 @@ class Database:
             with self._checking:
                 if not self._checked:
                     schema.check(self)
+                    with self.unchecked() as connection:
+                        key_use.check(connection, self.vault.keys)
+                        key_use.register(connection, self.vault.keys)
                     self._checked = True
 
     def close(self) -> None:
@@ -100,8 +119,8 @@ class Database:
         detail = redact(str(cause).strip().partition("\n")[0])  # Further lines may quote a row.
         if code == _NO_PRIVILEGE:
             return MissingPrivilege(
-                f"The role in {self} lacks a privilege: {detail}. It needs to create and use "
-                "tables: GRANT CREATE, USAGE ON SCHEMA public TO the role, or make it the database's owner."
+                f"The role in {self} lacks a privilege: {detail}. Either GRANT CREATE, USAGE ON SCHEMA public TO "
+                "the role, or run `turnkeeper migrate` as one that has that, and grant this one the use of its tables."
             )
         if code == _READ_ONLY:
             self.engine.dispose()
@@ -114,12 +133,14 @@ class Database:
     def _configure(self, connection: Any, _record: object) -> None:
         if self.embedded:
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-        else:
-            # Otherwise a frozen process's row lock would block the take-over of a run. A caller that does not
-            # repeat its statements gets longer, since for it a mere stall would be an error.
-            milliseconds = int(max(2 if self._patient else 30, self.settings.lease_seconds / 2) * 1000)
-            connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
-            connection.commit()
+            return
+        # A pooler makes up the process id that it greets a client with.
+        if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+            self.is_pooled, connection.prepare_threshold = True, None
+        # Psycopg reads no other. A pooler keeps this setting for each of its clients, so it reaches no other.
+        if not (connection.info.parameter_status("DateStyle") or "ISO").startswith("ISO"):
+            connection.execute("SET DateStyle = ISO")
+        connection.commit()
 
     def _begin_process(self) -> None:
         self.local: dict[type, Any] = {}
@@ -127,37 +148,6 @@ class Database:
         self._checking = threading.Lock()
         # Threads take turns at SQLite, which would make a blocked writer sleep and try again.
         self._turnstile: AbstractContextManager[Any] = threading.RLock() if self.embedded else nullcontext()
-
-
-@contextmanager
-def begin(connection: sa.Connection) -> Iterator[None]:
-    with connection.begin():
-        connection.exec_driver_sql("BEGIN" if is_postgresql(connection) else "BEGIN IMMEDIATE")
-        yield
-
-
-def is_postgresql(connection: sa.Connection) -> bool:
-    return connection.dialect.name == "postgresql"
-
-
-def insert(on: sa.Connection | str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that can say ON CONFLICT, for a connection or for the name of its dialect."""
-    dialect = on if isinstance(on, str) else on.dialect.name
-    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
-
-
-def _url(settings: Settings) -> sa.URL:
-    if settings.database_url is None:
-        return sa.URL.create("sqlite", database=str(make_home(settings) / "turnkeeper.db"))
-    try:
-        url = sa.make_url(settings.database_url.get_secret_value())
-    except (ValueError, sa.exc.ArgumentError):
-        raise InvalidInput(
-            "TURNKEEPER_DATABASE_URL is not a URL. Its form is postgresql://user:password@host:5432/database, "
-            "with special characters in the password percent-encoded."
-        ) from None
-    defaults = {name: str(value) for name, value in _NOTICE_A_DEAD_PEER.items()} | {"application_name": "turnkeeper"}
-    return url.set(drivername="postgresql+psycopg", query={**defaults, **url.query, "client_encoding": "utf8"})
 
 
 def _before_fork() -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper.store.db.database import Database, is_postgresql
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.dialects import is_postgresql
 
 WORK = "turnkeeper_work"
 """Something is ready for the dispatcher."""
@@ -18,6 +19,8 @@ RUNS = "turnkeeper_runs"
 """A run has changed. The payload is its id."""
 
 _NOTIFY = sa.select(sa.func.pg_notify(sa.bindparam("channel", type_=sa.Text), sa.bindparam("payload", type_=sa.Text)))
+_VERSIONS = sa.text("SELECT id::text, xmin::text FROM turnkeeper_runs WHERE id = ANY (CAST(:ids AS uuid[]))")
+_POOLER_POLL_SECONDS = 0.1
 _SQLITE_POLL_SECONDS = 0.025
 # The first number moves with other connections' commits, and the second with this one's.
 _SQLITE_VERSION = "SELECT data_version, total_changes() FROM pragma_data_version"
@@ -36,6 +39,7 @@ class Listener:
 
     def __init__(self, database: Database, channel: str) -> None:
         self._database = database
+        self._direct = Database(database.settings, direct=True) if database.settings.database_direct_url else database
         self._channel = channel
         self._waiters: dict[str, list[Callable[[], Any]]] = {}
         self._lock = threading.Lock()
@@ -77,14 +81,29 @@ class Listener:
             self._database.close()  # A last look may have opened a connection again.
 
     def _watch_postgresql(self) -> None:
-        with self._database.connect() as connection:
-            driver: Any = connection.connection.driver_connection
-            connection.detach()
-            driver.execute(f"LISTEN {self._channel}")
-            self._wake()  # For whatever was sent before now.
-            while not self._closed.is_set():
-                for notification in driver.notifies(timeout=0.25):
-                    self._wake(notification.payload)
+        with self._direct.connect() as connection:
+            if not self._direct.is_pooled:
+                driver: Any = connection.connection.driver_connection
+                connection.detach()
+                driver.execute(f"LISTEN {self._channel}")
+                self._wake()  # For whatever was sent before now.
+                while not self._closed.is_set():
+                    for notification in driver.notifies(timeout=0.25):
+                        self._wake(notification.payload)
+        self._poll()
+
+    def _poll(self) -> None:
+        """Behind a pooler, LISTEN would hear nothing, and would stay on for its other clients."""
+        seen: dict[str, str] = {}
+        while not self._closed.wait(_POOLER_POLL_SECONDS):
+            if self._channel == WORK:
+                self._wake()
+            elif run_ids := list(self._waiters):
+                with self._database.connect() as connection:
+                    versions = {row[0]: row[1] for row in connection.execute(_VERSIONS, {"ids": run_ids})}
+                for run_id, _ in versions.items() - seen.items():
+                    self._wake(run_id)
+                seen = versions
 
     def _watch_sqlite(self) -> None:
         seen = None

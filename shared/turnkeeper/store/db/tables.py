@@ -9,7 +9,7 @@ from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
 from turnkeeper import kinds
-from turnkeeper.store.db.columns import Id, Json, Moment, Name
+from turnkeeper.store.db.columns import Digest, Id, Json, Moment, Name, Private
 
 # Written as literals: a planner matches a partial index only against constants.
 READY = sa.text("status = 'queued' AND published_at IS NULL")
@@ -36,6 +36,10 @@ class Table(SQLModel, registry=registry()):
 
 def _column(type: Any, *, null: bool = False, default: str | None = None, key: bool = False) -> Any:
     return Field(sa_column=sa.Column(type, nullable=null, server_default=default, primary_key=key))
+
+
+def _private(label: str, key: tuple[str, ...] = ("id",), **options: Any) -> Any:
+    return _column(Private(label, key), **options)
 
 
 def _counter() -> Any:
@@ -89,7 +93,7 @@ class RunRow(Table, table=True):
     tenant: str = _column(sa.Text)
     """Empty when there is none, since a unique index treats every NULL as distinct."""
     key: str | None = _column(sa.Text, null=True)
-    fingerprint: str = _column(sa.Text)
+    fingerprint: str = _column(Digest)
     labels: dict[str, str] = _column(Json, default="{}")
     trace: str | None = _column(sa.Text, null=True)
     """The W3C `traceparent` of its start."""
@@ -127,8 +131,8 @@ class RunRow(Table, table=True):
     """It may have holds."""
 
     status: str = _column(sa.Text)
-    reason: str | None = _column(Json, null=True)
-    waiting_for: list[dict[str, Any]] = _column(Json, default="[]")
+    reason: str | None = _private("reason", null=True)
+    waiting_for: list[dict[str, Any]] = _private("waiting_for", default="[]")
     due_at: datetime | None = _column(Moment, null=True)
     published_at: datetime | None = _column(Moment, null=True)
     """When the run's ticket was sent or claimed. Set only while the run is in flight."""
@@ -155,7 +159,7 @@ class RunRow(Table, table=True):
     seq: int = _counter()
     mail: int = _counter()
 
-    checkpoint: dict[str, Any] | None = _column(Json, null=True)
+    checkpoint: dict[str, Any] | None = _private("checkpoint", null=True)
     turns: int = _counter()
     usage: dict[str, Any] = _column(Json, default="{}")
     seconds: float = _column(sa.Float, default="0")
@@ -170,8 +174,8 @@ class RunRow(Table, table=True):
     """It or an ancestor has a budget."""
     reserved: int = _counter()
     """The last turn that its budgets allowed."""
-    output: Any = _column(Json, null=True)
-    error: dict[str, Any] | None = _column(Json, null=True)
+    output: Any = _private("output", null=True)
+    error: dict[str, Any] | None = _private("error", null=True)
 
     created_at: datetime = _column(Moment)
     updated_at: datetime = _column(Moment)
@@ -212,7 +216,7 @@ class EventRow(Table, table=True):
     seq: int = _column(sa.Integer, key=True)
     type: str = _column(sa.Text)
     at: datetime = _column(Moment)
-    data: dict[str, Any] = _column(Json)
+    data: dict[str, Any] = _private("event", ("run_id", "seq"))
 
 
 class MailRow(Table, table=True):
@@ -224,7 +228,7 @@ class MailRow(Table, table=True):
     run_id: str = _run_id()
     number: int = _column(sa.Integer, key=True)
     kind: str = _column(sa.Text)
-    data: dict[str, Any] = _column(Json)
+    data: dict[str, Any] = _private("mail", ("run_id", "number"))
     key: str | None = _column(sa.Text, null=True)
 
 
@@ -238,6 +242,8 @@ class WorkerRow(Table, table=True):
     slots: int = _column(sa.Integer)
     draining: bool = _column(sa.Boolean)
     has_own_queue: bool = _column(sa.Boolean, default="0")
+    key_ids: list[str] = _column(Json, default='[""]')
+    """Of its encryption keys. It writes with the first."""
     started_at: datetime = _column(Moment)
     expires_at: datetime = _column(Moment)
 
@@ -319,7 +325,7 @@ class LogRow(Table, table=True):
     run_id: str = _run_id()
     start: int = _column(sa.Integer, key=True)
     stop: int = _column(sa.Integer)
-    text: str = _column(Json)
+    text: str = _private("log", ("run_id", "start"))
 
 
 class ResultRow(Table, table=True):
@@ -414,6 +420,40 @@ class LeftoverRow(Table, table=True):
     at: datetime = _column(Moment)
 
 
+class KeyRow(Table, table=True):
+    """An encryption key that may have been written with."""
+
+    __tablename__ = "turnkeeper_keys"
+
+    id: str = _column(sa.Text, key=True)
+
+
+class BlobRow(Table, table=True):
+    """A big value, named by its content."""
+
+    __tablename__ = "turnkeeper_blobs"
+
+    name: str = _column(Name, key=True)
+    content: bytes | None = _column(sa.LargeBinary, null=True)
+    """None if it is in the blob store."""
+
+
+class BlobUseRow(Table, table=True):
+    __tablename__ = "turnkeeper_blob_uses"
+    __table_args__ = (sa.Index("turnkeeper_blob_uses_name", "name"),)
+
+    run_id: str = _run_id()
+    name: str = Field(sa_column=sa.Column(Name, sa.ForeignKey("turnkeeper_blobs.name"), primary_key=True))
+
+
+class IdentityRow(Table, table=True):
+    """The one row names this database's folder in the blob store, so that two databases can share that."""
+
+    __tablename__ = "turnkeeper_identity"
+
+    id: str = _column(sa.Text, key=True)
+
+
 metadata = Table.metadata
 runs = RunRow.__table__
 threads = ThreadRow.__table__
@@ -434,6 +474,10 @@ tokens = TokenRow.__table__
 counters = CounterRow.__table__
 usage = UsageRow.__table__
 leftovers = LeftoverRow.__table__
+keys = KeyRow.__table__
+blobs = BlobRow.__table__
+blob_uses = BlobUseRow.__table__
+identity = IdentityRow.__table__
 
 
 def of_kind(having: Callable[[kinds.Kind], bool]) -> sa.ColumnElement[bool]:

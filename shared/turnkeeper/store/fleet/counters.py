@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from turnkeeper.encoding import dumps
 from turnkeeper.model import Status
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import LIVE, counters, runs
 
 TURNS, TURNS_WITHIN, TURN_SECONDS = "turns", "turns_within", "turn_seconds"

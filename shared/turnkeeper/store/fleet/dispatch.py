@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from turnkeeper.errors import RunNotFound, UnreadableValue
+from turnkeeper.log import warn
 from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import notifications, tables
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import Database, is_postgresql
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.dialects import is_postgresql
 from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, of_kind, runs
 from turnkeeper.store.fleet import limits
 from turnkeeper.store.run import controls, trees
 from turnkeeper.store.run.filters import Only, within
-from turnkeeper.store.run.transitions import locked
+from turnkeeper.store.run.transitions import LockedRun, locked
 from turnkeeper.store.turn.claims import Ticket
 
 _ADVISORY_LOCK = 0x7475726E6B_02
@@ -193,20 +197,37 @@ def running(connection: sa.Connection, older_than: float) -> list[tuple[str, int
     return [(row.id, row.epoch) for row in connection.execute(query.where(runs.c.published_at <= now(-older_than)))]
 
 
+def on_live_workers(connection: sa.Connection) -> set[str]:
+    """The ids of the running runs whose worker still announces itself."""
+    alive = sa.select(tables.workers.c.id).where(tables.workers.c.expires_at > now())
+    return set(connection.scalars(sa.select(runs.c.id).where(IN_FLIGHT, runs.c.worker.in_(alive))))
+
+
+def _change_each(database: Database, run_ids: Iterable[str], change: Callable[[LockedRun], object]) -> None:
+    """A run that was erased meanwhile, or that cannot be read, holds up no other."""
+    for run_id in run_ids:
+        try:
+            with suppress(RunNotFound), database.transaction() as connection, locked(connection, run_id) as run:
+                change(run)
+        except UnreadableValue as error:
+            warn(f"Run {run_id} cannot go on", error)
+
+
 def take_over(database: Database, run_id: str, epoch: int) -> bool:
     """Queue a run again whose turn has lost its lease."""
-    with database.transaction() as connection, locked(connection, run_id) as run:
-        if run.epoch != epoch or run.status != Status.RUNNING:
-            return False
-        run.void_draft()
-        run.fence()
-        run.set(deaths=run.deaths + 1)
-        run.emit("run.recovered", step=run.step, worker=run.worker)
-        if run.cancel_requested:
-            trees.settle(run)
-        else:
-            run.enqueue()
-        return True
+    taken = []
+
+    def recover(run: LockedRun) -> None:
+        if (run.epoch, run.status) == (epoch, Status.RUNNING):
+            run.void_draft()
+            run.fence()
+            run.set(deaths=run.deaths + 1)
+            run.emit("run.recovered", step=run.step, worker=run.worker)
+            trees.settle(run) if run.cancel_requested else run.enqueue()
+            taken.append(run)
+
+    _change_each(database, [run_id], recover)
+    return bool(taken)
 
 
 def wake_due(database: Database) -> None:
@@ -214,9 +235,7 @@ def wake_due(database: Database) -> None:
     query = sa.select(runs.c.id).where(TIMED, runs.c.due_at <= now()).order_by(runs.c.due_at).limit(_BATCH)
     with database.connect() as connection:
         due = connection.scalars(query).all()
-    for run_id in due:
-        with database.transaction() as connection, locked(connection, run_id) as run:
-            controls.wake_if_due(run)
+    _change_each(database, due, controls.wake_if_due)
 
 
 def pass_time(database: Database) -> None:
@@ -236,14 +255,14 @@ def enforce_deadlines(database: Database) -> Sequence[str]:
         late = connection.scalars(
             sa.select(runs.c.id).where(HAS_DEADLINE, runs.c.deadline_at <= now()).limit(_BATCH)
         ).all()
-    for run_id in late:
-        with database.transaction() as connection, locked(connection, run_id) as run:
-            if run.deadline_at:
-                message = (
-                    f"Its deadline passed at {run.deadline_at:%F %T} UTC. `turnkeeper retry` lets it go on without one."
-                )
-                trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
+    _change_each(database, late, _end_as_late)
     return late
+
+
+def _end_as_late(run: LockedRun) -> None:
+    if run.deadline_at:
+        message = f"Its deadline passed at {run.deadline_at:%F %T} UTC. `turnkeeper retry` lets it go on without one."
+        trees.cancel(run, RunError(type="DeadlineExceeded", message=message))
 
 
 def fail_orphans(database: Database, served: Collection[str], older_than: float, only: Only | None) -> Sequence[str]:
@@ -260,10 +279,12 @@ def fail_orphans(database: Database, served: Collection[str], older_than: float,
     )
     with database.connect() as connection:
         orphans = connection.scalars(sa.select(runs.c.id).where(*stranded).limit(_BATCH)).all()
-    for run_id in orphans:
-        with database.transaction() as connection, locked(connection, run_id) as run:
-            if run.status == Status.QUEUED:
-                message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
-                run.fence()
-                trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
+
+    def fail(run: LockedRun) -> None:
+        if run.status == Status.QUEUED:
+            message = f'No worker has had the {run.kind} "{run.name}" for {older_than:g} s. Give it to a worker.'
+            run.fence()
+            trees.end(run, Status.FAILED, error=RunError(type="NoWorker", message=message).model_dump())
+
+    _change_each(database, orphans, fail)
     return orphans

@@ -13,6 +13,7 @@ from turnkeeper.model import Limit, Status
 from turnkeeper.plans.rules import closest
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.vault import has_request
 from turnkeeper.store.fleet import dispatch, limits, workers
 
 _runs = tables.runs.c
@@ -41,7 +42,7 @@ def causes(connection: sa.Connection, tenant: str | None) -> Counter[str]:
             found[" ".join(binding)] += count
         elif in_flight[queue] >= slots[queue]:
             found[f"Every slot for {queues.agent_of(queue) or queues.repo_of(queue)} is taken."] += count
-    asks = sa.type_coerce(_runs.waiting_for, sa.Text).contains('"kind":"capacity"')
+    asks = has_request(_runs.waiting_for, "capacity")
     for waits in connection.scalars(sa.select(_runs.waiting_for).where(tables.LIVE, asks, *own).limit(_MOST_WAITS)):
         found.update(_named(each["on"]) for each in waits if each["kind"] == "capacity")
     return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper.store.db.columns import Id, now
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import hook_calls, hooks
 
 OCCASIONS = ("ended", "waiting", "blocked")

@@ -14,7 +14,7 @@ from turnkeeper.model import Limit
 from turnkeeper.starts import check_label
 from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import limits
 
 SUBJECTS = ("agent", "tenant", "model", "provider", "account", "group")

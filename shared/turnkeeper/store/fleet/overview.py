@@ -11,26 +11,21 @@ import sqlalchemy as sa
 from turnkeeper.model import FOR_A_PERSON, Limit, RunInfo, Status
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.vault import has_request
 from turnkeeper.store.fleet import limits
 from turnkeeper.store.fleet.workers import LONG_DEAD
 from turnkeeper.store.run import runs
 
 _runs, _relative = tables.runs.c, tables.runs.alias("relative").c
 
-
-def _asks(run: Any, *kinds: str) -> sa.ColumnElement[bool]:
-    """A call's arguments could match too, so `inbox` looks again at what this finds."""
-    return sa.or_(*(sa.type_coerce(run.waiting_for, sa.Text).contains(f'"kind":"{kind}"') for kind in kinds))
-
-
 # One cause is listed once: a blocked job without its plan, and a spent budget without the children that it holds.
 _IS_BLOCKED = _runs.status == Status.BLOCKED
 _HAS_A_BLOCKED_CHILD = sa.exists().where(_relative.parent_id == _runs.id, _relative.status == Status.BLOCKED)
-_PARENT_LACKS_BUDGET = sa.exists().where(_relative.id == _runs.parent_id, _asks(_relative, "budget"))
+_PARENT_LACKS_BUDGET = sa.exists().where(_relative.id == _runs.parent_id, has_request(_relative.waiting_for, "budget"))
 _NEEDS_A_PERSON = sa.case(
     (_runs.cancel_requested, False),
-    (_IS_BLOCKED & _asks(_runs, "budget") & _PARENT_LACKS_BUDGET, False),
-    (_asks(_runs, *FOR_A_PERSON), True),
+    (_IS_BLOCKED & has_request(_runs.waiting_for, "budget") & _PARENT_LACKS_BUDGET, False),
+    (has_request(_runs.waiting_for, *FOR_A_PERSON), True),
     else_=_IS_BLOCKED & ~(tables.of_kind(lambda kind: kind.has_jobs) & _HAS_A_BLOCKED_CHILD),
 )
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db import tables
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import schedules
 from turnkeeper.store.thread import starting
 

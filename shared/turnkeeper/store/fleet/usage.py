@@ -14,7 +14,8 @@ from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Usage, UsageRow
 from turnkeeper.starts import check_label
 from turnkeeper.store.db import tables
-from turnkeeper.store.db.database import Database, insert
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.dialects import insert
 
 GROUPS = ("day", "tenant", "agent", "model")
 _runs, _usage = tables.runs.c, tables.usage.c

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import insert
+from turnkeeper.store.db.columns import current_vault, now
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import workers
 
 LONG_DEAD = workers.c.expires_at < now(-3600)
@@ -29,7 +29,7 @@ _ALIVE = sa.select(*(workers.c[field] for field in Worker._fields)).where(worker
 
 def announce(connection: sa.Connection, worker: Worker, seconds: float) -> None:
     """Count as alive for this many seconds more."""
-    values = worker._asdict() | {"expires_at": now(seconds)}
+    values = worker._asdict() | {"expires_at": now(seconds), "key_ids": current_vault.get().keys.ids}
     statement = insert(connection, workers).values(**values, started_at=now())
     connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=values))
 

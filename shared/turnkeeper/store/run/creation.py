@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -14,8 +15,9 @@ from turnkeeper.errors import KeyConflict
 from turnkeeper.model import RunInfo, Status
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db import notifications, tables
-from turnkeeper.store.db.columns import Json, now
-from turnkeeper.store.db.database import insert, is_postgresql
+from turnkeeper.store.db.columns import current_vault, now
+from turnkeeper.store.db.dialects import insert, is_postgresql
+from turnkeeper.store.db.vault import BIG
 from turnkeeper.store.run import events, records, runs
 from turnkeeper.store.waits import requests
 
@@ -27,7 +29,7 @@ _EVENT = "run.created"
 def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
     """Store a run, or return the one that has its id or key. Safe inside an application's transaction.
 
-    On PostgreSQL it makes one write, and so needs no transaction.
+    On PostgreSQL it makes one write, and so needs no transaction, unless it `is_big`.
     """
     if "trace" not in columns:
         with tracing.starting(new.name) as span:
@@ -35,9 +37,13 @@ def create(connection: sa.Connection, new: NewRun, **columns: Any) -> RunInfo:
             if span:
                 span.set_attribute(tracing.RUN_ID, run.id)
             return run
-    store = _store_at_once if is_postgresql(connection) else _store
+    store = _store_at_once if is_postgresql(connection) and not is_big(new, columns) else _store
     row = store(connection, new, _values(new) | _times(connection, new) | columns, {"name": new.name, "kind": new.kind})
     return runs.info(row or existing(connection, new))
+
+
+def is_big(new: NewRun, columns: Mapping[str, Any] = {}) -> bool:
+    return any(len(text) >= BIG for text in (*new.records.values(), dumps(columns.get("checkpoint"))))
 
 
 def existing(connection: sa.Connection, new: NewRun) -> Any:
@@ -55,18 +61,28 @@ def existing(connection: sa.Connection, new: NewRun) -> Any:
 
 
 def _store(connection: sa.Connection, new: NewRun, values: dict[str, Any], event: dict[str, str]) -> Any:
-    if row := connection.execute(_inserting("sqlite", tuple(values)), values).first():
+    vault, checkpoint = current_vault.get(), values.pop("checkpoint", None)
+    inserting = _inserting(connection.dialect.name, tuple(values))
+    if row := connection.execute(inserting, vault.packed(tables.runs, values)).first():
+        if checkpoint is not None:  # Its blobs need the run to be there.
+            packed = vault.packed(tables.runs, {"checkpoint": checkpoint}, id=new.id)
+            connection.execute(sa.update(tables.runs).filter_by(id=new.id).values(packed))
         records.write(connection, row, new.records)
         if new.labels:
             pairs = [{"run_id": new.id, "name": name, "value": value} for name, value in new.labels.items()]
             connection.execute(sa.insert(tables.labels), pairs)
         events.append(connection, new.id, 0, [(_EVENT, event)])
+        notifications.notify(connection, notifications.WORK)
     return row
 
 
 def _store_at_once(connection: sa.Connection, new: NewRun, values: dict[str, Any], event: dict[str, str]) -> Any:
-    given = {f"new_{name}": value for name, value in values.items()}
-    more = {"records_json": dumps(new.records), "labels_json": dumps(new.labels), "event": event}
+    vault = current_vault.get()
+    given = {f"new_{name}": value for name, value in vault.packed(tables.runs, values).items()}
+    rows = (records.row(vault, new.id, name, body) for name, body in new.records.items())
+    [first] = events.rows(vault, new.id, 0, [(_EVENT, event)])
+    bodies = dumps({each["name"]: each["body"] for each in rows})
+    more = {"records_json": bodies, "labels_json": dumps(new.labels), "event": first["data"]}
     return connection.execute(_inserting_all(tuple(values)), given | more).first()
 
 
@@ -86,7 +102,9 @@ def _inserting_all(given: tuple[str, ...]) -> sa.Executable:
         each = pairs.table_valued("key", "value")
         return sa.insert(table).from_select(table.c.keys(), sa.select(run.c.id, *each.c).join(each, sa.true())).cte()
 
-    event = sa.select(run.c.id, sa.literal(1), sa.literal(_EVENT), now(), sa.bindparam("event", type_=Json))
+    event = sa.select(
+        run.c.id, sa.literal(1), sa.literal(_EVENT), now(), sa.bindparam("event", type_=tables.events.c.data.type)
+    )
     return sa.select(run, sa.func.pg_notify(notifications.WORK, "")).add_cte(
         named(tables.records, "records_json"),
         named(tables.labels, "labels_json"),

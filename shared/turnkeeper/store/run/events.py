@@ -8,8 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper.model import Event
-from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.columns import current_vault, now
 from turnkeeper.store.db.tables import events
+from turnkeeper.store.db.vault import Vault
 
 NewEvent = tuple[str, dict[str, Any]]
 
@@ -25,10 +26,14 @@ _READ = (
 def append(connection: sa.Connection, run_id: str, last_seq: int, new: Sequence[NewEvent]) -> None:
     """The caller holds the run's row lock, so events become visible in the order of their `seq`."""
     if new:
-        numbered = enumerate(new, last_seq + 1)
-        connection.execute(
-            _APPEND, [{"run_id": run_id, "seq": seq, "type": type, "data": data} for seq, (type, data) in numbered]
-        )
+        connection.execute(_APPEND, rows(current_vault.get(), run_id, last_seq, new))
+
+
+def rows(vault: Vault, run_id: str, last_seq: int, new: Sequence[NewEvent]) -> list[dict[str, Any]]:
+    return [
+        vault.packed(events, {"run_id": run_id, "seq": seq, "type": type, "data": data})
+        for seq, (type, data) in enumerate(new, last_seq + 1)
+    ]
 
 
 def read(connection: sa.Connection, run_id: str, after: int, limit: int) -> list[Event]:

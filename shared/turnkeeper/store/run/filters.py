@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypedDict
 import sqlalchemy as sa
 
 from turnkeeper import kinds, times
-from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Status
 from turnkeeper.starts import check_label, check_labels, parse_id
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.tables import ENDED, LIVE, OF_A_THREAD, labels, runs, threads
+from turnkeeper.store.db.vault import has_type
 
 
 class Filter(TypedDict, total=False):
@@ -32,6 +32,8 @@ class Filter(TypedDict, total=False):
     """The error's type."""
     since: times.Duration | datetime | None
     """Changed within this long, or after this time."""
+    until: times.Duration | datetime | None
+    """Last changed at least this long ago, or before this time."""
 
 
 def conditions(wanted: Filter) -> list[Any]:
@@ -55,9 +57,11 @@ def conditions(wanted: Filter) -> list[Any]:
     for name, value in check_labels(wanted.get("labels")).items():
         found.append(runs.c.id.in_(sa.select(labels.c.run_id).where(labels.c.name == name, labels.c.value == value)))
     if error := check_label("error", wanted.get("error")):
-        found.append(sa.type_coerce(runs.c.error, sa.Text).startswith(f'{{"type":{dumps(error)},', autoescape=True))
+        found.append(has_type(runs.c.error, error))
     if (since := times.moment(wanted.get("since"), "since")) is not None:
         found.append(runs.c.updated_at >= (since if isinstance(since, datetime) else now(-since)))
+    if (until := times.moment(wanted.get("until"), "until")) is not None:
+        found.append(runs.c.updated_at < (until if isinstance(until, datetime) else now(-until)))
     return found
 
 

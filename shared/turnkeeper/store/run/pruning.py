@@ -5,9 +5,9 @@ What they have left on hosts and remotes is noted in the same write, for workers
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec
 
 import sqlalchemy as sa
 
@@ -17,11 +17,14 @@ from turnkeeper.plans import addresses
 from turnkeeper.plans.orders import JobOrder, PlanOrder
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
-from turnkeeper.store.db.database import Database, insert
+from turnkeeper.store.db.database import Database
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import leftovers, runs, threads
 from turnkeeper.store.fleet import usage
 from turnkeeper.store.run import records
 from turnkeeper.store.thread import starting
+
+P = ParamSpec("P")
 
 _TREES_A_BATCH = 200
 _IDS_A_STATEMENT = 5000
@@ -63,8 +66,19 @@ def prune(database: Database, seconds: float, *, dry_run: bool = False) -> Itera
         with database.transaction() as connection:
             connection.execute(sa.delete(tables.results).where(tables.results.c.at <= cutoff))
             connection.execute(sa.delete(leftovers).where(leftovers.c.at <= now(-_LEFTOVER_SECONDS)))
+        database.vault.blobs.sweep(database.transaction)
 
 
+def _then_sweeping(delete: Callable[Concatenate[Database, P], int]) -> Callable[Concatenate[Database, P], int]:
+    def deleting(database: Database, /, *args: P.args, **kwargs: P.kwargs) -> int:
+        deleted = delete(database, *args, **kwargs)
+        database.vault.blobs.sweep(database.transaction)
+        return deleted
+
+    return deleting
+
+
+@_then_sweeping
 def erase(database: Database, run_id: str) -> int:
     usage.tally(database)
     with database.transaction() as connection:
@@ -79,6 +93,7 @@ def erase(database: Database, run_id: str) -> int:
         return _erase(connection, [run_id])
 
 
+@_then_sweeping
 def erase_thread(database: Database, tenant: str, name: str) -> int:
     """With the follow-ups and forks that hold a copy of it, also if the thread itself was pruned."""
     copies = sa.select(runs.c.id).where(tables.IS_A_COPY).filter_by(tenant=tenant, copied_thread=name)
@@ -91,6 +106,7 @@ def erase_thread(database: Database, tenant: str, name: str) -> int:
         return erased
 
 
+@_then_sweeping
 def erase_tenant(database: Database, tenant: str) -> int:
     """Its tokens go first, so that it starts nothing more meanwhile."""
     if tenant == "*":

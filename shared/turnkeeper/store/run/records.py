@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
@@ -9,9 +10,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper import transcript
-from turnkeeper.store.db.database import insert
+from turnkeeper.encryption import NONE, Keys
+from turnkeeper.store.db.columns import current_vault
+from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import records
+from turnkeeper.store.db.vault import Vault
 
+LABEL = "record"
+
+_WITH_HASHES = ("call", "shared", "state")
+_HASHED = re.compile(rf"((?:{'|'.join(_WITH_HASHES)})/)(.*[0-9a-f]{{16}}.*)", re.DOTALL)
 _BATCH = 5000
 _OF_RUN = records.c.run_id == sa.bindparam("run_id")
 _NAMED = records.c.name.in_(sa.bindparam("names", expanding=True))
@@ -22,11 +30,30 @@ _READ_RANGE = sa.select(records.c.name, records.c.body).where(
 
 
 def read(connection: sa.Connection, run_id: str, names: Collection[str]) -> dict[str, str]:
-    wanted, found = list(names), {}
+    keys = current_vault.get().keys
+    wanted = [each for name in names for each in spellings(keys, name)]
+    found: dict[str, str] = {}
     for start in range(0, len(wanted), _BATCH):
-        rows = connection.execute(_READ, {"run_id": run_id, "names": wanted[start : start + _BATCH]})
-        found.update({row.name: row.body for row in rows})
+        found |= _unpacked(run_id, connection.execute(_READ, {"run_id": run_id, "names": wanted[start:][:_BATCH]}))
     return found
+
+
+def spellings(keys: Keys, name: str) -> list[str]:
+    """The names that a record may be stored under, with the one to write first. Encryption hides a hash in a name."""
+    if keys.ids == [NONE] or not (hashed := _HASHED.fullmatch(name)):
+        return [name]
+    return [hashed[1] + keys.hide(hashed[2], key_id) for key_id in dict.fromkeys([*keys.ids, NONE])]
+
+
+def real_name(keys: Keys, stored: str) -> str:
+    prefix, _, hidden = stored.partition("/")
+    return f"{prefix}/{keys.reveal(hidden)}" if hidden.startswith("~") and prefix in _WITH_HASHES else stored
+
+
+def _unpacked(run_id: str, rows: sa.Result[Any]) -> dict[str, str]:
+    vault = current_vault.get()
+    bodies = {real_name(vault.keys, row.name): row.body for row in rows}
+    return {name: vault.unpack(LABEL, [run_id, name], body) for name, body in bodies.items()}
 
 
 def owner(run: Any, name: str) -> str:
@@ -44,26 +71,30 @@ def reader(connection: sa.Connection, run: Any) -> transcript.Read:
     return read_each
 
 
-def rows(run: Any, bodies: Mapping[str, str]) -> list[dict[str, str]]:
-    return [{"run_id": owner(run, name), "name": name, "body": body} for name, body in bodies.items()]
-
-
 def read_prefix(connection: sa.Connection, run_id: str, prefix: str) -> dict[str, str]:
     rows = connection.execute(_READ_RANGE, {"run_id": run_id, "first": prefix, "last": prefix + "\x7f"})
-    return {row.name: row.body for row in rows}
+    return _unpacked(run_id, rows)
 
 
-def write(connection: sa.Connection, run: Any, bodies: Mapping[str, str]) -> None:
-    if bodies:
-        connection.execute(_writing(connection.dialect.name), rows(run, bodies))
+def row(vault: Vault, run_id: str, name: str, body: str) -> dict[str, str]:
+    return {"run_id": run_id, "name": spellings(vault.keys, name)[0], "body": vault.pack(LABEL, [run_id, name], body)}
 
 
-def drop(connection: sa.Connection, run_id: str, names: Collection[str]) -> None:
-    if names:
-        connection.execute(sa.delete(records).where(_OF_RUN, _NAMED), {"run_id": run_id, "names": list(names)})
+def outdated(keys: Keys, written: Collection[str], dropped: Collection[str]) -> list[str]:
+    """The stored names to delete. A record that is named by its content may stay under a second name."""
+    others = (spellings(keys, name)[1:] for name in written if not name.startswith(transcript.PREFIXES))
+    return [each for names in (*others, *(spellings(keys, name) for name in dropped)) for each in names]
+
+
+def write(connection: sa.Connection, run: Any, bodies: Mapping[str, str], drop: Collection[str] = ()) -> None:
+    vault = current_vault.get()
+    if rows := [row(vault, owner(run, name), name, body) for name, body in bodies.items() if name not in drop]:
+        connection.execute(writing(connection.dialect.name), rows)
+    if names := outdated(vault.keys, bodies, drop):
+        connection.execute(sa.delete(records).where(_OF_RUN, _NAMED), {"run_id": run.id, "names": names})
 
 
 @cache
-def _writing(dialect: str) -> sa.Executable:
+def writing(dialect: str) -> sa.Executable:
     statement = insert(dialect, records)
     return statement.on_conflict_do_update(index_elements=["run_id", "name"], set_={"body": statement.excluded.body})

@@ -13,7 +13,7 @@ from turnkeeper import kinds, queues
 from turnkeeper.errors import RunNotFound
 from turnkeeper.model import FOR_A_PERSON, Status
 from turnkeeper.store.db import notifications
-from turnkeeper.store.db.columns import now
+from turnkeeper.store.db.columns import current_vault, now
 from turnkeeper.store.db.tables import runs
 from turnkeeper.store.fleet import hooks
 from turnkeeper.store.run import events, records
@@ -100,8 +100,7 @@ class LockedRun:
         self._events.append((type, data | {"by": self.by} if is_signed else data))
 
     def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
-        records.write(self.connection, self, bodies)
-        records.drop(self.connection, self.id, drop)
+        records.write(self.connection, self, bodies, drop)
 
     def call_hook(self, occasion: str) -> None:
         if not kinds.of(self).has_process:
@@ -232,7 +231,8 @@ class LockedRun:
         events.append(self.connection, self.id, self.seq, self._events)
         self._stamp()
         update = _UPDATE[self.connection.dialect.name]
-        self.version = self.connection.scalar(update, self._changes | {"run_id": self.id})
+        changes = current_vault.get().packed(runs, self._changes, id=self.id)
+        self.version = self.connection.scalar(update, changes | {"run_id": self.id})
         for each in self._occasions:
             if hooks.call(self.connection, self.id, self.seq, queues.anywhere(self.queue), each, self.status):
                 self.wake_dispatchers()

@@ -9,7 +9,7 @@ from turnkeeper.errors import InvalidInput, ThreadBusy
 from turnkeeper.model import RunInfo
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db import tables
-from turnkeeper.store.db.database import is_postgresql
+from turnkeeper.store.db.dialects import is_postgresql
 from turnkeeper.store.db.tables import threads
 from turnkeeper.store.run import creation, runs, trees
 from turnkeeper.store.run.transitions import locked

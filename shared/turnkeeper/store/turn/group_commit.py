@@ -22,7 +22,8 @@ from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import Json, Moment
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.tables import runs
-from turnkeeper.store.run import records
+from turnkeeper.store.db.vault import private_columns
+from turnkeeper.store.run import events, records
 from turnkeeper.store.run.events import NewEvent
 from turnkeeper.store.run.transitions import LockedRun, NeedsLock
 from turnkeeper.store.turn.claims import Seen
@@ -36,6 +37,7 @@ _PLAIN = (
 )
 """The columns that the statement can set."""
 _JSON = {column.name for column in runs.c if isinstance(column.type, Json)}
+_PRIVATE = private_columns(runs)
 _TIMES = {column.name for column in runs.c if isinstance(column.type, Moment)}
 
 # A join by `= ANY` cannot be hashed, so a plan made for a small table does not go on to scan a large one.
@@ -66,9 +68,9 @@ WITH changed AS (
         AND record.run_id = ANY (ARRAY[old.id]) AND record.name = ANY (ARRAY[old.name])
 ), logged AS (
     INSERT INTO turnkeeper_events (run_id, seq, type, at, data)
-    SELECT id, seq, type, statement_timestamp(), data
-    FROM json_to_recordset(%(events)s::json) AS new (id uuid, seq integer, type text, data text)
-    WHERE id = ANY (ARRAY(SELECT id FROM changed))
+    SELECT run_id, seq, type, statement_timestamp(), data
+    FROM json_to_recordset(%(events)s::json) AS new (run_id uuid, seq integer, type text, data text)
+    WHERE run_id = ANY (ARRAY(SELECT id FROM changed))
 )
 SELECT id::text, xmin::text, whole, CASE WHEN tell THEN pg_notify('{notifications.RUNS}', id::text) END FROM changed
 """
@@ -97,7 +99,8 @@ class Write(NamedTuple):
     conditions: dict[str, Any]
     """The row's `version`. A claim has not seen the row, so it names an `epoch` and a `status`, and gets the row."""
     changes: dict[str, Any]
-    records: Sequence[Mapping[str, str]] = ()
+    records: Sequence[tuple[str, str, str]] = ()
+    """The owner's id, the name and the body of each."""
     drop: Collection[str] = ()
     events: Sequence[NewEvent] = ()
 
@@ -108,10 +111,10 @@ class RowCopy(LockedRun):
     def __init__(self, seen: Seen) -> None:
         super().__init__(None, seen.row | {"now": NOW}, {})
         self._conditions = {"version": seen.version}
-        self._stored: tuple[Sequence[Mapping[str, str]], Collection[str]] = (), ()
+        self._stored: tuple[Sequence[tuple[str, str, str]], Collection[str]] = (), ()
 
     def store(self, bodies: Mapping[str, str], drop: Collection[str]) -> None:
-        self._stored = records.rows(self, {name: body for name, body in bodies.items() if name not in drop}), drop
+        self._stored = [(records.owner(self, name), name, it) for name, it in bodies.items() if name not in drop], drop
 
     def as_write(self) -> Write:
         self._tell_supervisors()
@@ -140,7 +143,7 @@ class GroupCommit:
     def make(self, write: Write) -> Seen | None:
         """The row's new version, and for a claim the row. None means that the write was passed over."""
         write = write._replace(changes={name: _to_text(name, value) for name, value in write.changes.items()})
-        texts = (*(row["body"] for row in write.records), *write.changes.values())
+        texts = (*(body for *_, body in write.records), *write.changes.values(), dumps(write.events))
         if sum(len(text) for text in texts if isinstance(text, str)) > _LARGE_BYTES:
             return None  # It would delay the others.
         reply = Future[Seen | None]()
@@ -153,7 +156,16 @@ class GroupCommit:
                 loop_is_idle.wait(_LINGER_SECONDS)
             finally:  # Others wait for this thread, also if a signal's handler has raised in it.
                 self._send_for_all()
-        return reply.result()
+        if seen := reply.result():  # Here, so that a row which cannot be read fails no other.
+            seen.row = {name: self._from_text(write.run_id, name, value) for name, value in seen.row.items()}
+        return seen
+
+    def _from_text(self, run_id: str, column: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if column in _PRIVATE:
+            value = self._database.vault.unpack(column, [run_id], value)
+        return json.loads(value) if column in _JSON else datetime.fromisoformat(value) if column in _TIMES else value
 
     def _send_for_all(self) -> None:
         with self._sending:
@@ -170,33 +182,23 @@ class GroupCommit:
 
 
 def send(database: Database, writes: Sequence[Write]) -> dict[str, Seen]:
-    parameters = {
-        "runs": [{"id": each.run_id, **each.conditions, "changes": each.changes} for each in writes],
-        "records": [{"id": each.run_id, **row} for each in writes for row in each.records],
-        "drop": [{"id": each.run_id, "name": name} for each in writes for name in each.drop],
-        "events": [
-            {"id": each.run_id, "seq": each.changes["seq"] + back, "type": type, "data": dumps(data)}
-            for each in writes
-            for back, (type, data) in enumerate(each.events, 1 - len(each.events))
-        ],
-    }
+    vault = database.vault
+    parameters: dict[str, list[dict[str, Any]]] = {"runs": [], "records": [], "drop": [], "events": []}
+    for run_id, conditions, changes, bodies, drop, new in writes:
+        packed = {name: vault.pack(name, [run_id], changes[name]) for name in _PRIVATE if changes.get(name)}
+        outdated = records.outdated(vault.keys, [name for _, name, _ in bodies], drop)
+        parameters["runs"].append({"id": run_id, **conditions, "changes": changes | packed})
+        parameters["records"] += [{"id": run_id, **records.row(vault, *each)} for each in bodies]
+        parameters["drop"] += [{"id": run_id, "name": name} for name in outdated]
+        parameters["events"] += events.rows(vault, run_id, changes["seq"] - len(new), new) if new else []
     try:
         with database.connect() as connection:
             rows = connection.exec_driver_sql(_STATEMENT, {name: dumps(it) for name, it in parameters.items()}).all()
     except StoreRefused:
         log.warning("The database has refused a group of writes, so each is made alone")
         return {}
-    return {
-        run_id: Seen({name: _from_text(name, value) for name, value in (row or {}).items()}, version)
-        for run_id, version, row, _ in rows
-    }
+    return {run_id: Seen(row or {}, version) for run_id, version, row, _ in rows}
 
 
 def _to_text(column: str, value: Any) -> Any:
     return "now" if value is NOW else dumps(value) if column in _JSON and value is not None else value
-
-
-def _from_text(column: str, value: Any) -> Any:
-    if value is None:
-        return None
-    return json.loads(value) if column in _JSON else datetime.fromisoformat(value) if column in _TIMES else value

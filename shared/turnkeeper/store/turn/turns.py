@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper.errors import RunNotFound
+from turnkeeper.errors import RunNotFound, UnreadableValue
 from turnkeeper.model import Status
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db.columns import now
@@ -59,7 +59,18 @@ class Changes:
 
 
 def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
-    """Take the run, unless the ticket is stale."""
+    """Take the run, unless the ticket is stale. One that cannot be read blocks, and is left as it is."""
+    try:
+        return _claim(database, ticket, worker)
+    except UnreadableValue as error:
+        with database.transaction() as connection, locked(connection, ticket.run_id) as run:
+            if (run.epoch, run.status) in ((ticket.epoch, Status.QUEUED), (ticket.epoch + 1, Status.RUNNING)):
+                run.fence()
+                run.block(f"{error}\nThen: turnkeeper resume {run.id}")
+        return None
+
+
+def _claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     expected = {"epoch": ticket.epoch, "status": Status.QUEUED}
 
     def changes(clock: object) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from turnkeeper import kinds, times
 from turnkeeper.model import Limit
-from turnkeeper.store.db.database import is_postgresql
+from turnkeeper.store.db.dialects import is_postgresql
 from turnkeeper.store.db.tables import holds, runs
 from turnkeeper.store.fleet import limits
 

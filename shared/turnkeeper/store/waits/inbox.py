@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from turnkeeper.store.db.columns import current_vault
 from turnkeeper.store.db.tables import inbox
 
 _READ = (
@@ -25,7 +26,9 @@ class Mail(NamedTuple):
 
 
 def add(connection: sa.Connection, run_id: str, mail: Mail, key: str | None) -> None:
-    connection.execute(sa.insert(inbox), {"run_id": run_id, "key": key, **mail._asdict()})
+    connection.execute(
+        sa.insert(inbox), current_vault.get().packed(inbox, {"run_id": run_id, "key": key, **mail._asdict()})
+    )
 
 
 def with_key(connection: sa.Connection, run_ids: Collection[str], key: str) -> Any:

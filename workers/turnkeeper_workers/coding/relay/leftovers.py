@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 
 from turnkeeper import queues
+from turnkeeper.log import warn
 from turnkeeper.store.coding import hosts
 from turnkeeper.store.db.database import Database
 from turnkeeper_workers.coding.git import checkout, config_files, locking
 from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.git.workspace import Workspace
 from turnkeeper_workers.coding.host import Host
-from turnkeeper_workers.engine.db_retry import warn
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 

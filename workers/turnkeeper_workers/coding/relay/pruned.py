@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 
 from turnkeeper import queues
+from turnkeeper.log import warn
 from turnkeeper.plans import addresses
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.run import pruning
@@ -16,7 +17,6 @@ from turnkeeper_workers.coding.git.program import GitError
 from turnkeeper_workers.coding.git.workspace import Workspace
 from turnkeeper_workers.coding.host import Host
 from turnkeeper_workers.coding.relay.leftovers import run_ids_in
-from turnkeeper_workers.engine.db_retry import warn
 
 _BATCH = 200
 

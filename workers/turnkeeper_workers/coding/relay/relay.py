@@ -12,6 +12,7 @@ from functools import partial
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
+from turnkeeper.log import warn
 from turnkeeper.store.coding import hosts
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.run.transitions import locked
@@ -21,7 +22,6 @@ from turnkeeper_workers.coding.git import checkout
 from turnkeeper_workers.coding.host import Host
 from turnkeeper_workers.coding.relay import leftovers, pruned
 from turnkeeper_workers.coding.relay.serving import Server
-from turnkeeper_workers.engine.db_retry import warn
 from turnkeeper_workers.engine.fleet import ship_log
 
 _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.1
