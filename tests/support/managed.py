@@ -111,16 +111,16 @@ class RabbitMQ(Server):
     def __init__(self, folder):
         command, self.port, mapper = [needed("rabbitmq-server")], free_port(), free_port()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}//"
-        (folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp.1 = 127.0.0.1:{self.port}\nconsumer_timeout = 2000\nchannel_tick_interval = 500\n"
-        )
+        (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\nconsumer_timeout = 2000\n")
         self._mapper = Process([needed("epmd"), "-address", "127.0.0.1", "-port", mapper], folder / "epmd.log")
         own = {"CONFIG_FILE": folder / "rabbitmq.conf", "MNESIA_BASE": folder / "rabbitmq", "LOG_BASE": folder}
         own |= {"ENABLED_PLUGINS_FILE": folder / "plugins", "NODENAME": "test@localhost", "DIST_PORT": free_port()}
-        own["SERVER_ADDITIONAL_ERL_ARGS"] = "-kernel inet_dist_use_interface {127,0,0,1}"
+        own["SERVER_ADDITIONAL_ERL_ARGS"] = (
+            "-kernel inet_dist_use_interface {127,0,0,1} -rabbit channel_tick_interval 500"
+        )
         environment = {f"RABBITMQ_{name}": str(value) for name, value in own.items()}
         environment |= {"HOME": str(folder), "ERL_EPMD_PORT": str(mapper)}
-        super().__init__(command, folder / "rabbitmq.log", env=os.environ | environment)
+        super().__init__(command, folder / "rabbitmq.log", env=os.environ | environment, cwd=folder)
 
     def ping(self):
         socket.create_connection(("127.0.0.1", self.port)).close()

@@ -19,6 +19,8 @@ def apply(worker: Any) -> None:
     broker, pool = worker.app.connection_for_read(), worker.pool_cls.__module__
     if broker.transport.driver_type == "redis" and broker.transport_options.get("ack_emulation", True):
         guard_closed_channels()
+    if broker.transport.driver_type == "amqp":
+        reconnect_after_channel_errors(worker.app)
     # Without an event loop, a prefork pool collects its results in a thread.
     if pool == "celery.concurrency.thread" or (pool == "celery.concurrency.prefork" and not worker.use_eventloop):
         iterate_over_copies_of_requests()
@@ -27,6 +29,11 @@ def apply(worker: Any) -> None:
 def give_redirected_streams_a_descriptor() -> None:
     """Celery replaces `sys.stderr` with an object that no subprocess can inherit, and a stdio MCP server has to."""
     LoggingProxy.fileno = lambda _: 2
+
+
+def reconnect_after_channel_errors(app: Any) -> None:
+    """RabbitMQ closes the channel of a turn that outlasts its consumer time-out, and Celery would then exit."""
+    app.conf.broker_channel_error_retry = True
 
 
 @cache

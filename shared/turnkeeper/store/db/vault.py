@@ -65,12 +65,11 @@ class Vault:
     @contextmanager
     def on(self, connection: sa.Connection) -> Iterator[None]:
         """Be the current one, and keep blobs in this connection's transaction."""
-        outer = current_vault.get(self)
-        current_vault.set(Vault(self.keys, self.blobs, lambda: nullcontext(connection)))
+        outer = current_vault.set(Vault(self.keys, self.blobs, lambda: nullcontext(connection)))
         try:
             yield
         finally:
-            current_vault.set(outer)
+            current_vault.reset(outer)
 
     def packed(self, table: sa.Table, row: Mapping[str, Any], **key: Any) -> dict[str, Any]:
         """The values to write. `key` has those of the row's key that are not among them."""
