@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import psycopg
@@ -17,11 +18,12 @@ import pytest
 
 from support.fleet import LEASE
 from support.proxy import Proxy
-from support.scripted import call, model, script
+from support.scripted import agent, call, model, script
 from support.servers import Postgres, not_as_root
 from support.waiting import event_types, until
 from turnkeeper import Settings
 from turnkeeper_workers.engine.outcomes import backoff
+from turnkeeper_workers.testing.stepper import Stepper
 
 SECONDS = float(os.environ.get("TROUBLE_SECONDS", 2 * LEASE))
 RUNS = 30
@@ -226,3 +228,17 @@ def test_by_default_retries_outlast_ten_minutes_however_the_dice_fall(monkeypatc
     monkeypatch.setattr("random.uniform", min)
 
     assert sum(backoff(retries, None) for retries in range(Settings().max_retries)) > 600
+
+
+def test_a_bulk_retry_takes_just_the_window_of_an_outage(either, closing):
+    client, stepper, failed = either.client, closing(Stepper([agent], either.settings)), []
+    for name in "abc":
+        failed.append(client.start("scripted", script([call(name, "fail", unless="mended")])))
+        stepper.run()
+        until(lambda: (datetime.now(UTC) - failed[-1].refresh().updated_at).total_seconds() > 0.005)
+    since, end = (run.updated_at - timedelta(milliseconds=2) for run in failed[1:])
+
+    assert (client.list(until="1h"), [run.id for run in client.list(until=since)]) == ([], [failed[0].id])
+    assert either.command("retry", "--all", "--since", since.isoformat(), "--until", end.isoformat()).returncode == 0
+
+    assert [run.refresh().status for run in failed] == ["failed", "queued", "failed"]
