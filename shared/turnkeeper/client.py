@@ -29,7 +29,7 @@ from turnkeeper.store.coding import jobs, reports
 from turnkeeper.store.db import app_transactions, notifications
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.fleet import dispatch, limits, usage
-from turnkeeper.store.run import budgets, controls, creation, filters, forks, pruning, runs, trees
+from turnkeeper.store.run import budgets, controls, creation, filters, forks, pruning, runs, trees, unreadable
 from turnkeeper.store.run.filters import Filter
 from turnkeeper.store.run.transitions import LockedRun, locked
 from turnkeeper.store.thread import reading as transcripts
@@ -97,7 +97,7 @@ class Client:
         """Store a run of the named agent. With `session`, it exists only if that transaction commits."""
         new = starts.agent_run(name, prompt, **options)
         if session is not None:
-            self._database.check_schema()
+            self._database.check_before_writing()
             return self._handle(app_transactions.create_within(session, self._database, new))
         has_many_writes = new.thread or creation.is_big(new)
         with self._database.transaction() if has_many_writes else self._database.one_write() as connection:
@@ -217,8 +217,10 @@ class Client:
 
     def cancel(self, run_id: str, *, by: str | None = None) -> builtins.list[str]:
         """End the run and its descendants, and return their ids. A turn in flight is stopped first."""
-        with self._database.transaction() as connection, locked(connection, parse_id(run_id), _who(by)) as run:
-            return trees.cancel(run)
+        with self._database.transaction() as connection:
+            unreadable.discard_damaged(connection, run_id := parse_id(run_id))
+            with locked(connection, run_id, _who(by)) as run:
+                return trees.cancel(run)
 
     def pause(self, run_id: str, *, by: str | None = None) -> Run:
         """Let the turn in flight finish, and start no other until `resume`."""

@@ -8,7 +8,7 @@ import hmac
 import os
 import re
 
-from turnkeeper.errors import InvalidInput, UnreadableValue
+from turnkeeper.errors import DamagedValue, InvalidInput, UnreadableValue
 
 VARIABLE = "TURNKEEPER_ENCRYPTION_KEYS"
 NONE = ""
@@ -74,6 +74,10 @@ class Keys:
         hidden = AESSIV(_derived(self._secrets[key_id], "name")).encrypt(name.encode(), None)
         return f"~{key_id}{base64.urlsafe_b64encode(hidden).decode()}"
 
+    def spellings(self, name: str) -> list[str]:
+        """All that it may be stored as, with the one to write first."""
+        return [self.hide(name, key_id) for key_id in dict.fromkeys([*self.ids, NONE])]
+
     def reveal(self, name: str) -> str:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -98,8 +102,8 @@ def missing(key_id: str) -> UnreadableValue:
     )
 
 
-def damaged(place: str) -> UnreadableValue:
-    return UnreadableValue(
+def damaged(place: str) -> DamagedValue:
+    return DamagedValue(
         f"The stored value at {place} was changed, or moved from another row. Restore it from a backup."
     )
 

@@ -60,6 +60,10 @@ class UnreadableValue(StoreRefused):
     """A stored value needs a key or a blob store that this process lacks, or is not what was stored."""
 
 
+class DamagedValue(UnreadableValue):
+    """No key would help."""
+
+
 class NoResult(TurnkeeperError):
     """`result()` has no output to return. `run` is the run as it was last seen."""
 

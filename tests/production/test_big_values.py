@@ -15,9 +15,10 @@ from sqlalchemy.orm import Session
 from support.managed import MinIO, dump_of
 from support.scripted import call, script
 from support.waiting import until
-from turnkeeper import Client, InvalidInput, Settings
+from turnkeeper import Client, InvalidInput, Settings, TurnkeeperError
 from turnkeeper.encryption import new_key
 from turnkeeper.store.db import tables
+from turnkeeper.store.fleet import dispatch
 from turnkeeper.store.run import reencryption
 from turnkeeper_workers import Continue, run_child, step, workflow
 from turnkeeper_workers.testing.stepper import Stepper
@@ -187,3 +188,36 @@ def test_a_value_past_the_limit_is_refused_without_a_copy(embedded, tmp_path):
     with (tmp_path / "huge.pdf").open("wb") as huge:
         huge.truncate(10**10)
     assert "limit is 200 MiB" in embedded.command("start", "reader", "Hi", "--file", huge.name).stderr
+
+
+def test_a_lost_output_spoils_neither_the_list_nor_the_encryption_of_other_runs(embedded_settings, closing):
+    client, stepper = closing(Client(embedded_settings)), closing(Stepper([echo], embedded_settings))
+    big, small = (client.start("echo", input=each) for each in (TEXT, "a pelican"))
+    stepper.run()
+    next(embedded_settings.home.glob("blobs/*/*")).unlink()
+    with client._database.transaction() as connection:
+        connection.execute(sa.delete(tables.workers))
+
+    assert [(run.id, run.output) for run in client.list()] == [(small.id, "a pelican"), (big.id, None)]
+    assert client.list()[1].reason.startswith(f"The output of run {big.id} cannot be read")
+    with pytest.raises(TurnkeeperError, match="cannot be read"):
+        client.list()[1].result(0)
+    keyed = closing(Client(Settings(**dict(embedded_settings) | {"encryption_keys": KEY})))
+    with pytest.raises(TurnkeeperError, match=f"All is rewritten but 1 runs that cannot be read, such as {big.id}"):
+        sum(reencryption.reencrypt(keyed._database))
+    assert "a pelican" not in dump_of(embedded_settings)
+
+
+def test_a_bucket_that_hangs_holds_up_only_the_runs_that_need_it(minio, fleet_settings, fleet_with):
+    fleet = fleet_with(fleet_settings, blob_url="s3://files")
+    worker = fleet.start_worker(TURNKEEPER_LEASE_SECONDS="10")
+    runs = [fleet.client.start("scripted", script() + " " * 2**20, delay="1h") for _ in range(12)]
+    minio.kill("SIGSTOP")
+    dispatch.pass_time(fleet.client._database)
+
+    until(lambda: "The blob store at s3://files is busy, or does not answer" in worker.logs())
+    assert fleet.client.start("scripted", script([call("a")])).result(timeout=60) == "done"
+    assert "QueuePool" not in worker.logs()
+    minio.kill("SIGCONT")
+
+    assert [run.result(timeout=60) for run in runs] == ["done"] * 12

@@ -8,8 +8,10 @@ import pytest
 import sqlalchemy as sa
 
 from support.managed import dump_of, dump_of_redis
+from support.repos import MERGE, note, notes, plan, scripted
 from support.scripted import agent, call, script
 from support.waiting import results, until, until_status
+from support.yard import Yard
 from turnkeeper import Client, InvalidInput, Settings, TurnkeeperError
 from turnkeeper.encoding import digest, dumps
 from turnkeeper.encryption import Keys
@@ -223,3 +225,65 @@ def test_keys_are_read_as_people_save_them_and_reach_no_log(embedded, monkeypatc
     _environment_secrets.cache_clear()
     assert redact(f"was {OLD}") == "was [redacted]"
     _environment_secrets.cache_clear()
+
+
+def test_a_damaged_wait_blocks_its_run_which_is_listed_and_can_be_cancelled(keyed):
+    client, stepper = keyed(NEW)
+    victim, other = (client.start("scripted", script(), delay=0.01) for _ in range(2))
+    stored = sa.type_coerce(tables.runs.c.waiting_for, sa.Text)
+    with client._database.transaction() as connection:
+        theirs = sa.literal(connection.scalar(sa.select(stored).where(tables.runs.c.id == other.id)), sa.Text)
+        connection.execute(sa.update(tables.runs).filter_by(id=victim.id).values(waiting_for=theirs))
+
+    until(lambda: (stepper.run(), other.refresh().status)[1] == "completed")
+
+    [blocked] = client.list(status="blocked")
+    assert (blocked.id, "was changed" in blocked.reason, stepper.dispatcher.dispatch_once() > 0) == (
+        victim.id,
+        True,
+        True,
+    )
+    assert client.cancel(victim.id) == [victim.id]
+    assert client.erase(victim.id) == 1
+
+
+@pytest.mark.parametrize("before", [(), ("none", NEW), (OLD, NEW)], ids=["keyless", "none", "old"])
+def test_an_application_that_has_missed_the_change_is_refused(keyed, before):
+    stale, stepper = keyed(*before)
+    stale.start("scripted", MARK)
+    leave(stepper)
+    current, _ = keyed(NEW, OLD)
+
+    assert sum(reencryption.reencrypt(current._database))
+
+    with pytest.raises(TurnkeeperError, match="TURNKEEPER_ENCRYPTION_KEYS"):
+        stale.start("scripted", MARK)
+    assert len(current.list()) == 1
+
+
+def test_a_plan_leaves_no_words_or_hashes_and_its_tickets_outlast_a_new_key(embedded_settings, repo, closing):
+    def yard_with(keys):
+        return closing(Yard(Settings(**dict(embedded_settings) | {"encryption_keys": keys})))
+
+    stages = [{"agent": "scripted", "prompt": "{input}"}, {"run": "true", "cache": True}, MERGE]
+    agents = scripted(f'{note("work")}\necho "$prompt" | tee file')
+    backlog = plan(repo, jobs={"ticket": {"each": ["a"], "stages": stages}}, agents=agents)
+    old = yard_with(OLD)
+    assert old.run(backlog, MARK).status == "completed"
+    with old.client._database.transaction() as connection:
+        hashes = [
+            *connection.scalars(sa.select(tables.tickets.c.id)),
+            *connection.scalars(sa.select(tables.results.c.id)),
+        ]
+        connection.execute(sa.delete(tables.workers))
+    assert (len(hashes), [each for each in (MARK, *hashes) if each in dump_of(embedded_settings)]) == (2, [])
+    old.client.prune(0)
+    with pytest.raises(TurnkeeperError, match="which this process lacks"):
+        Client(Settings(**dict(embedded_settings) | {"encryption_keys": NEW})).list()
+
+    both = yard_with(f"{NEW},{OLD}")
+    assert both.run(backlog, MARK).report()["jobs"][0]["status"] == "done earlier"
+    assert sum(reencryption.reencrypt(both.client._database)) == 1
+
+    assert yard_with(NEW).run(backlog, MARK).report()["jobs"][0]["status"] == "done earlier"
+    assert notes() == ["work"]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from turnkeeper import SchemaMismatch
-from turnkeeper.errors import http_status
+from turnkeeper.errors import UnreadableValue, http_status
 from turnkeeper.redaction import excerpt
 
 log = logging.getLogger("turnkeeper")
@@ -53,6 +53,8 @@ class Refusal(Exception):
     def unavailable(cls, error: Exception) -> Refusal:
         """The cause names the database, and the caller may have no token, so only the log gets it."""
         log.warning("%s", error)
+        if isinstance(error, UnreadableValue):
+            return cls(503, "unavailable", "A stored value cannot be read. The server's log says which, and why.")
         message = (
             "The database's schema is not this version's. The server's log says whether to migrate or to upgrade."
             if isinstance(error, SchemaMismatch)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from turnkeeper.model import Status
-from turnkeeper.store.db.dialects import insert
+from turnkeeper.store.db.columns import current_vault
+from turnkeeper.store.db.dialects import lock_name
 from turnkeeper.store.db.tables import runs, tickets
 from turnkeeper.store.run.transitions import LockedRun
 
@@ -23,10 +24,11 @@ class Taken(NamedTuple):
 
 def take(run: LockedRun, ticket: str, name: str, plan_id: str) -> Taken | None:
     """Give it to this run of its plan, unless another has finished it or is still at it."""
-    new = insert(run.connection, tickets).values(tenant=run.tenant, id=ticket, name=name, plan_id=plan_id)
-    run.connection.execute(new.on_conflict_do_nothing())
-    row = run.connection.execute(sa.select(tickets).where(_this(run, ticket)).with_for_update()).one()
-    if row.plan_id == plan_id:
+    lock_name(run.connection, "ticket", run.tenant, ticket)
+    row = run.connection.execute(sa.select(tickets).where(_this(run, ticket)).with_for_update()).first()
+    if row is None:
+        run.connection.execute(sa.insert(tickets).values(tenant=run.tenant, id=ticket, name=name, plan_id=plan_id))
+    if row is None or row.plan_id == plan_id:
         return None
     if row.result or _is_under_way(run.connection, row.plan_id, name):
         return Taken(row.plan_id, row.result)
@@ -55,7 +57,8 @@ def _is_under_way(connection: sa.Connection, plan_id: str, name: str) -> bool:
 
 
 def _this(run: LockedRun, ticket: str) -> sa.ColumnElement[bool]:
-    return sa.and_(tickets.c.tenant == run.tenant, tickets.c.id == ticket)
+    stored = sa.type_coerce(tickets.c.id, sa.Text)
+    return sa.and_(tickets.c.tenant == run.tenant, stored.in_(current_vault.get().keys.spellings(ticket)))
 
 
 def _set(run: LockedRun, ticket: str, **columns: Any) -> None:

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from turnkeeper.encryption import Keys, damaged
-from turnkeeper.errors import UnreadableValue
+from turnkeeper.errors import StoreUnavailable, UnreadableValue
 from turnkeeper.settings import Settings
 from turnkeeper.store.db.blob_stores import BlobStore, open_store
 from turnkeeper.store.db.dialects import insert, is_postgresql
@@ -30,7 +31,10 @@ log = logging.getLogger("turnkeeper")
 
 
 class Blobs:
-    def __init__(self, settings: Settings, keys: Keys) -> None:
+    def __init__(self, settings: Settings, keys: Keys, *, patient: bool) -> None:
+        """A `patient` caller repeats what fails, so it is turned away before a hung store has all its connections."""
+        connections = settings.database_connections
+        self._places = threading.Semaphore(max(1, connections // 2) if patient else connections)
         self._settings, self._keys = settings, keys
         self._stores: dict[int, BlobStore | None] = {}
 
@@ -49,15 +53,20 @@ class Blobs:
             content = None if self.store else self._keys.encrypt(data, name)
             connection.execute(insert(connection, blobs).on_conflict_do_nothing(), {"name": name, "content": content})
         # A row proves nothing, since a sweep may have died between the two deletions.
-        if is_outside and not self._outside().has(path := _path(connection, name)):
-            self._outside().put(path, self._keys.encrypt(data, name))
+        if is_outside:
+            with self._outside() as store:
+                if not store.has(path := _path(connection, name)):
+                    store.put(path, self._keys.encrypt(data, name))
         connection.execute(insert(connection, blob_uses).on_conflict_do_nothing(), {"run_id": run_id, "name": name})
         return name
 
     def get(self, connection: sa.Connection, name: str) -> str:
         _take_time(connection)
         stored = connection.scalar(sa.select(blobs.c.content).where(blobs.c.name == name))
-        if stored is None and (stored := self._outside().get(path := _path(connection, name))) is None:
+        if stored is None:
+            with self._outside() as store:
+                stored = store.get(path := _path(connection, name))
+        if stored is None:
             raise UnreadableValue(
                 f"The blob store at {self.store} lacks {path}. Give every process the same TURNKEEPER_BLOB_URL, "
                 "or restore the blob from a backup."
@@ -87,12 +96,19 @@ class Blobs:
                 if connection.scalar(sa.select(blobs.c.name).where(this).with_for_update(skip_locked=True)):
                     _take_time(connection)
                     if connection.execute(sa.delete(blobs).where(this, _UNUSED)).rowcount and is_outside:
-                        self._outside().delete(f"{folder}/{name}")
+                        with self._outside() as store:
+                            store.delete(f"{folder}/{name}")
 
-    def _outside(self) -> BlobStore:
+    @contextmanager
+    def _outside(self) -> Iterator[BlobStore]:
         if self.store is None:
             raise UnreadableValue("A big value is in a blob store. Set TURNKEEPER_BLOB_URL as the other processes do.")
-        return self.store
+        if not self._places.acquire(blocking=False):
+            raise StoreUnavailable(f"The blob store at {self.store} is busy, or does not answer")
+        try:
+            yield self.store
+        finally:
+            self._places.release()
 
 
 def _path(connection: sa.Connection, name: str) -> str:

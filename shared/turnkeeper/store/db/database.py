@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -39,7 +40,7 @@ class Database:
     def __init__(self, settings: Settings, *, patient: bool = False, direct: bool = False) -> None:
         self.settings = settings
         self.embedded = settings.embedded
-        self.vault = Vault(keys := keys_of(settings), Blobs(settings, keys), self.connect)
+        self.vault = Vault(keys := keys_of(settings), Blobs(settings, keys, patient=patient), self.connect)
         self.is_pooled = False
         """Whether a pooler has been seen to stand in between."""
         if settings.database_url:
@@ -66,7 +67,7 @@ class Database:
             connect_args={"timeout": 30, "check_same_thread": False} if self.embedded else {},
         )
         sa.event.listen(self.engine, "connect", self._configure, insert=True)
-        self._checked = False
+        self._checked, self._patient = False, patient
         self._begin_process()
         _open.add(self)
 
@@ -83,13 +84,14 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        self.check_schema()
+        self.check_before_writing()
         with self.unchecked() as connection, connection.begin():
             connection.exec_driver_sql(self._begin)
             yield connection
 
     def one_write(self) -> AbstractContextManager[sa.Connection]:
         """For a single statement that writes. PostgreSQL is spared the round trips of BEGIN and COMMIT."""
+        self.check_before_writing()
         return self.transaction() if self.embedded else self.connect()
 
     @contextmanager
@@ -107,8 +109,18 @@ class Database:
                     schema.check(self)
                     with self.unchecked() as connection:
                         key_use.check(connection, self.vault.keys)
-                        key_use.register(connection, self.vault.keys)
+                        self._known_keys = key_use.register(connection, self.vault.keys)
+                    self._keys_checked_at = time.monotonic()
                     self._checked = True
+
+    def check_before_writing(self) -> None:
+        """An application may outlive a change of keys. A worker cannot, since it announces its own."""
+        self.check_schema()
+        if not self._patient and time.monotonic() - self._keys_checked_at > key_use.RECHECK_SECONDS:
+            began = time.monotonic()
+            with self.unchecked() as connection:
+                self._known_keys = key_use.recheck(connection, self.vault.keys, self._known_keys)
+            self._keys_checked_at = began
 
     def close(self) -> None:
         self.engine.dispose()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from turnkeeper.encoding import dumps
+
 
 def is_postgresql(connection: sa.Connection) -> bool:
     return connection.dialect.name == "postgresql"
@@ -14,3 +16,10 @@ def insert(on: sa.Connection | str, table: sa.Table) -> postgresql.Insert | sqli
     """An INSERT that can say ON CONFLICT, for a connection or for the name of its dialect."""
     dialect = on if isinstance(on, str) else on.dialect.name
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+def lock_name(connection: sa.Connection, *name: str) -> None:
+    """For what may have no row yet, until the transaction ends. SQLite has one writer anyway."""
+    if is_postgresql(connection):
+        key = sa.func.hashtextextended(sa.literal(dumps(["turnkeeper", *name]), sa.Text), 0)
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))

@@ -8,12 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper.encryption import NONE, VARIABLE, Keys, missing
-from turnkeeper.errors import InvalidInput
+from turnkeeper.errors import InvalidInput, UnreadableValue
 from turnkeeper.store.db import tables
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.vault import EMPTY, private_columns
 
+RECHECK_SECONDS = 1.0
 ENCRYPTED = {table: [*private_columns(table)] for table in (tables.runs, tables.events, tables.inbox, tables.logs)}
 ENCRYPTED[tables.records] = ["body"]
 
@@ -21,8 +22,8 @@ ENCRYPTED[tables.records] = ["body"]
 def check(connection: sa.Connection, keys: Keys) -> None:
     """Refuse a process that could not read the store, or that would write what a worker cannot read."""
     known, held = known_keys(connection), of_workers(connection)
-    for key_id in known - set(keys.ids):
-        if any(ids[0] == key_id for ids in held.values()) or has_values(connection, lambda it: under(it, key_id)):  # noqa: B023
+    for key_id in known - {NONE, *keys.ids}:
+        if any(ids[0] == key_id for ids in held.values()) or is_used(connection, key_id):
             raise missing(key_id)
     if keys.first != NONE and (lacking := [worker for worker, ids in held.items() if keys.first not in ids]):
         raise InvalidInput(
@@ -31,9 +32,22 @@ def check(connection: sa.Connection, keys: Keys) -> None:
         )
 
 
-def register(connection: sa.Connection, keys: Keys) -> None:
-    if keys.first not in (NONE, *known_keys(connection)):
-        connection.execute(insert(connection, tables.keys).values(id=keys.first).on_conflict_do_nothing())
+def register(connection: sa.Connection, keys: Keys) -> set[str]:
+    """Returns the known keys."""
+    known = known_keys(connection)
+    if keys.ids == [NONE] or keys.first in known:
+        return known
+    connection.execute(insert(connection, tables.keys).values(id=keys.first).on_conflict_do_nothing())
+    return known | {keys.first}
+
+
+def recheck(connection: sa.Connection, keys: Keys, before: set[str]) -> set[str]:
+    known = known_keys(connection)
+    if keys.first in before - known:
+        raise UnreadableValue(f"The store has moved to another key. Restart this process with the new {VARIABLE}.")
+    if lacking := known - before - {NONE, *keys.ids}:
+        raise missing(min(lacking))
+    return known
 
 
 def known_keys(connection: sa.Connection) -> set[str]:
@@ -67,5 +81,13 @@ def has_others(connection: sa.Connection, key_id: str) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(tables.records.c.run_id.in_(oldest), others))))
 
 
-def has_values(connection: sa.Connection, condition: Callable[[Any], Any]) -> bool:
-    return any(connection.scalar(sa.select(sa.exists().where(any_value(it, condition)))) for it in ENCRYPTED)
+def hidden_by_another(digest: Any, key_id: str) -> sa.ColumnElement[bool]:
+    text = sa.type_coerce(digest, sa.Text)
+    return ~text.startswith(f"~{key_id}") & (text != "") if key_id else text.startswith("~")
+
+
+def is_used(connection: sa.Connection, key_id: str) -> bool:
+    """A ticket outlives its run, and would be done again if it could not be found."""
+    uses = [any_value(table, lambda text: under(text, key_id)) for table in ENCRYPTED]
+    uses.append(~hidden_by_another(tables.tickets.c.id, key_id))
+    return any(connection.scalar(sa.select(sa.exists().where(each))) for each in uses)

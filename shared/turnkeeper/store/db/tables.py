@@ -334,10 +334,10 @@ class ResultRow(Table, table=True):
     __tablename__ = "turnkeeper_results"
     __table_args__ = (sa.Index("turnkeeper_results_name", "name", "at"),)
 
-    id: str = _column(sa.Text, key=True)
-    name: str = _column(sa.Text)
-    body: str = _column(sa.Text)
-    checksum: str = _column(sa.Text)
+    id: str = _column(Digest, key=True)
+    name: str = _column(Digest)
+    body: str = _column(Digest)
+    checksum: str = _column(Digest)
     at: datetime = _column(Moment)
 
 
@@ -347,7 +347,7 @@ class TicketRow(Table, table=True):
     __tablename__ = "turnkeeper_tickets"
 
     tenant: str = _column(sa.Text, key=True)
-    id: str = _column(sa.Text, key=True)
+    id: str = _column(Digest, key=True)
     name: str = _column(sa.Text)
     plan_id: str = _column(Id)
     result: dict[str, Any] | None = _column(Json, null=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -18,6 +19,7 @@ import sqlalchemy as sa
 
 from turnkeeper.encoding import dumps
 from turnkeeper.encryption import Keys, damaged
+from turnkeeper.errors import UnreadableValue
 from turnkeeper.store.db.blobs import Blobs
 from turnkeeper.store.db.columns import Packed, Private, current_vault
 
@@ -27,7 +29,7 @@ EMPTY = "[]"
 """It is a column's default, and says nothing."""
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_READ_UNDER_LOCK = ("reason", "waiting_for", "error")
+READ_UNDER_LOCK = ("reason", "waiting_for", "error")
 """These stay in their row, so that no dispatcher depends on the blob store."""
 _HINTS: dict[str, Callable[[Any], str]] = {
     "waiting_for": lambda requests: "".join({kind_hint(each["kind"]) for each in requests}),
@@ -81,7 +83,7 @@ class Vault:
 
     def pack(self, label: str, key: Sequence[Any], text: str) -> str:
         """`key` begins with the id of the run that the value belongs to."""
-        is_big = len(text) >= BIG and label not in _READ_UNDER_LOCK
+        is_big = len(text) >= BIG and label not in READ_UNDER_LOCK
         if not (is_big or self.keys.first) or text == EMPTY:
             return text
         hint = _HINTS[label](json.loads(text)) if label in _HINTS else ""
@@ -106,9 +108,12 @@ class Vault:
             raise damaged(_place(label, key)) from None
         if not text.startswith("@"):
             return text
-        with self._connect() as connection:
-            pieces = json.loads(text[1:])
-            return "".join(it if isinstance(it, str) else self.blobs.get(connection, it["blob"]) for it in pieces)
+        try:
+            with self._connect() as connection:
+                pieces = json.loads(text[1:])
+                return "".join(it if isinstance(it, str) else self.blobs.get(connection, it["blob"]) for it in pieces)
+        except UnreadableValue as error:
+            raise UnreadableValue(f"The {label} of run {uuid.UUID(key[0])} cannot be read. {error}") from None
 
 
 def _place(label: str, key: Sequence[Any]) -> str:

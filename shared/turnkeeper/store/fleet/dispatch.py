@@ -19,7 +19,7 @@ from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.dialects import is_postgresql
 from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, of_kind, runs
 from turnkeeper.store.fleet import limits
-from turnkeeper.store.run import controls, trees
+from turnkeeper.store.run import controls, trees, unreadable
 from turnkeeper.store.run.filters import Only, within
 from turnkeeper.store.run.transitions import LockedRun, locked
 from turnkeeper.store.turn.claims import Ticket
@@ -210,7 +210,9 @@ def _change_each(database: Database, run_ids: Iterable[str], change: Callable[[L
             with suppress(RunNotFound), database.transaction() as connection, locked(connection, run_id) as run:
                 change(run)
         except UnreadableValue as error:
-            warn(f"Run {run_id} cannot go on", error)
+            warn(f"Run {run_id} is blocked", error)
+            with database.transaction() as connection:
+                unreadable.block(connection, run_id, error)
 
 
 def take_over(database: Database, run_id: str, epoch: int) -> bool:

@@ -55,8 +55,7 @@ def inbox(
         last = sa.select(_runs.created_at, _runs.id).where(_runs.id == after).correlate(None).scalar_subquery()
         query = query.where(sa.tuple_(_runs.created_at, _runs.id) > last)
     ids = connection.scalars(query.order_by(_runs.created_at, _runs.id).limit(limit + 1)).all()
-    found = runs.get_all(connection, ids[:limit])
-    page = [found[run_id] for run_id in ids[:limit] if run_id in found and _needs_a_person(found[run_id])]
+    page = [run for run in runs.for_a_list(connection, ids[:limit]) if _needs_a_person(run)]
     return page, ids[limit - 1] if len(ids) > limit else None
 
 

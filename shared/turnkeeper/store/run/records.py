@@ -42,7 +42,7 @@ def spellings(keys: Keys, name: str) -> list[str]:
     """The names that a record may be stored under, with the one to write first. Encryption hides a hash in a name."""
     if keys.ids == [NONE] or not (hashed := _HASHED.fullmatch(name)):
         return [name]
-    return [hashed[1] + keys.hide(hashed[2], key_id) for key_id in dict.fromkeys([*keys.ids, NONE])]
+    return [hashed[1] + each for each in keys.spellings(hashed[2])]
 
 
 def real_name(keys: Keys, stored: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnkeeper.encryption import VARIABLE
-from turnkeeper.errors import InvalidInput
+from turnkeeper.errors import InvalidInput, UnreadableValue
 from turnkeeper.store.db import key_use, tables
 from turnkeeper.store.db.columns import Packed, current_vault
 from turnkeeper.store.db.database import Database
@@ -21,21 +22,21 @@ _PAGE = 200
 
 def reencrypt(database: Database) -> Iterator[int]:
     """Yields the number of rows in each write. Wherever it is interrupted, every row is under one key or another."""
-    first = database.vault.keys.first
-    uses = tables.blob_uses.c
+    first, uses = database.vault.keys.first, tables.blob_uses.c
     with database.connect() as connection:
         if behind := [worker for worker, ids in key_use.of_workers(connection).items() if ids[0] != first]:
             raise InvalidInput(f"The worker {behind[0]} writes with another key. Give it the same {VARIABLE} first.")
-        replaced = connection.execute(sa.select(*uses).where(~uses.name.startswith(f"{first}_", autoescape=True))).all()
-    for table in key_use.ENCRYPTED:
-        yield from _rewrite_table(database, table)
+    yield from _rewrite_all(database)
+    with database.transaction() as connection:
+        connection.execute(sa.delete(tables.keys).where(tables.keys.c.id != first))
+    time.sleep(key_use.RECHECK_SECONDS)  # An application that still has another key first has then been told.
     with database.connect() as connection:
-        if any(connection.scalar(sa.select(sa.exists().where(_stale(it, first)))) for it in key_use.ENCRYPTED):
-            raise InvalidInput(f"Some process still writes with another key. Give it the same {VARIABLE}, and repeat.")
+        replaced = connection.execute(sa.select(*uses).where(~uses.name.startswith(f"{first}_", autoescape=True))).all()
+    yield from _rewrite_all(database)
     with database.transaction() as connection:
         for run_id, name in replaced:
             connection.execute(sa.delete(tables.blob_uses).filter_by(run_id=run_id, name=name))
-        connection.execute(sa.delete(tables.keys).where(tables.keys.c.id != first))
+        connection.execute(sa.delete(tables.results).where(key_use.hidden_by_another(tables.results.c.id, first)))
     database.vault.blobs.sweep(database.transaction)
     if database.embedded:  # The file's free pages hold the values as they were.
         with database.connect() as connection:
@@ -43,16 +44,34 @@ def reencrypt(database: Database) -> Iterator[int]:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _stale(table: sa.Table, key_id: str) -> sa.ColumnElement[bool]:
-    stale = key_use.any_value(table, lambda text: key_use.not_under(text, key_id))
-    if table is not tables.runs:
-        return stale
-    digest = sa.type_coerce(table.c.fingerprint, sa.Text)
-    return stale | (~digest.startswith(f"~{key_id}") & (digest != "") if key_id else digest.startswith("~"))
+def _rewrite_all(database: Database) -> Iterator[int]:
+    faults: dict[str, UnreadableValue] = {}
+    for table in key_use.ENCRYPTED:
+        yield from _rewrite_table(database, table, faults)
+    tickets = tables.tickets.c
+    stored = sa.type_coerce(tickets.id, sa.Text)
+    with database.connect() as connection:
+        stale = connection.scalars(
+            sa.select(stored).where(key_use.hidden_by_another(stored, database.vault.keys.first))
+        )
+        ids = set(stale)
+    for each in ids:
+        with database.transaction() as connection:
+            connection.execute(
+                sa.update(tables.tickets).where(stored == each).values(id=database.vault.keys.reveal(each))
+            )
+        yield 1
+    if faults:
+        raise UnreadableValue(
+            f"All is rewritten but {len(faults)} runs that cannot be read, such as {', '.join([*faults][:5])}. "
+            f"Mend or erase those, and repeat. {next(iter(faults.values()))}"
+        )
 
 
-def _rewrite_table(database: Database, table: sa.Table) -> Iterator[int]:
-    key, stale = list(table.primary_key), _stale(table, database.vault.keys.first)
+def _rewrite_table(database: Database, table: sa.Table, faults: dict[str, UnreadableValue]) -> Iterator[int]:
+    key, first = list(table.primary_key), database.vault.keys.first
+    stale = key_use.any_value(table, lambda text: key_use.not_under(text, first))
+    stale |= key_use.hidden_by_another(table.c.fingerprint, first) if table is tables.runs else sa.false()
     after: list[Any] = []
     while True:
         with database.connect() as connection:
@@ -60,11 +79,15 @@ def _rewrite_table(database: Database, table: sa.Table) -> Iterator[int]:
         if not page:
             return
         for run_id, rows in groupby(page, lambda row: row[0]):
-            with database.transaction() as connection:
-                # More than a lock: a group commit that has seen the old rows finds that the run has changed.
-                connection.execute(sa.update(tables.runs).filter_by(id=run_id).values(seq=tables.runs.c.seq))
-                done = sum(_rewrite(connection, table, row) for row in rows)
-            yield done
+            try:
+                with database.transaction() as connection:
+                    # More than a lock: a group commit that has seen the old rows finds that the run has changed.
+                    connection.execute(sa.update(tables.runs).filter_by(id=run_id).values(seq=tables.runs.c.seq))
+                    done = sum(_rewrite(connection, table, row) for row in rows)
+            except UnreadableValue as error:
+                faults[run_id] = error
+            else:
+                yield done
         after = [sa.tuple_(*key) > tuple(page[-1])]
 
 

@@ -9,16 +9,19 @@ import sqlalchemy as sa
 
 from turnkeeper import queues
 from turnkeeper.encoding import digest, dumps
-from turnkeeper.errors import RunNotFound
+from turnkeeper.errors import RunNotFound, UnreadableValue
 from turnkeeper.model import Request, RunInfo, Status, Usage
 from turnkeeper.redaction import excerpt
+from turnkeeper.store.db.columns import Json
 from turnkeeper.store.db.tables import runs
+from turnkeeper.store.db.vault import private_columns
 from turnkeeper.store.fleet import limits, workers
 from turnkeeper.store.run.transitions import HOLDS, LockedRun
 from turnkeeper.store.waits import pending, requests
 
 _FOR_THE_STORE = ("queue", "asked_subjects", "seconds", "below", "reserved", "first_id", "position", "cancel_requested")
 SHOWN = [runs.c[name] for name in (*RunInfo.model_fields, *_FOR_THE_STORE)]
+_PRIVATE = private_columns(runs)
 _SELECT = sa.select(*SHOWN)
 _GET = _SELECT.where(runs.c.id == sa.bindparam("run_id"))
 
@@ -56,9 +59,23 @@ def find(connection: sa.Connection, alternatives: list[list[Any]], before: str |
         last = sa.select(runs.c.created_at, runs.c.id).where(runs.c.id == before).correlate(None).scalar_subquery()
         older = [sa.tuple_(runs.c.created_at, runs.c.id) < last]
     newest = (runs.c.created_at.desc(), runs.c.id.desc())
-    pages = [_SELECT.where(*each, *older).order_by(*newest).limit(limit).subquery().select() for each in alternatives]
+    keys = sa.select(runs.c.created_at, runs.c.id)
+    pages = [keys.where(*each, *older).order_by(*newest).limit(limit).subquery().select() for each in alternatives]
     rows = sorted(connection.execute(sa.union_all(*pages)), key=lambda row: (row.created_at, row.id), reverse=True)
-    return _explained(connection, rows[:limit])
+    return for_a_list(connection, [row.id for row in rows[:limit]])
+
+
+def for_a_list(connection: sa.Connection, run_ids: Sequence[str]) -> list[RunInfo]:
+    """One that cannot be read has no contents, and that as its reason."""
+    try:
+        found = get_all(connection, run_ids)
+        return [found[run_id] for run_id in run_ids if run_id in found]
+    except UnreadableValue as error:
+        if len(run_ids) > 1:
+            return [run for run_id in run_ids for run in for_a_list(connection, [run_id])]
+        stand_ins = {"reason": sa.literal(str(error)), "waiting_for": sa.literal([], Json)}
+        shown = (stand_ins.get(it.name, sa.null()).label(it.name) if it.name in _PRIVATE else it for it in SHOWN)
+        return [info(row) for row in connection.execute(sa.select(*shown).where(runs.c.id == run_ids[0]))]
 
 
 def ids(connection: sa.Connection, conditions: list[Any]) -> list[str]:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from turnkeeper.encoding import dumps
 from turnkeeper.errors import InvalidInput, ThreadBusy
 from turnkeeper.model import RunInfo
 from turnkeeper.starts import NewRun
 from turnkeeper.store.db import tables
-from turnkeeper.store.db.dialects import is_postgresql
+from turnkeeper.store.db.dialects import lock_name
 from turnkeeper.store.db.tables import threads
 from turnkeeper.store.run import creation, runs, trees
 from turnkeeper.store.run.transitions import locked
@@ -47,9 +46,7 @@ def start(connection: sa.Connection, new: NewRun) -> RunInfo:
 
 def lock(connection: sa.Connection, tenant: str, name: str) -> tuple[str, int] | None:
     """The thread's first run and its number of runs. The lock on the name also covers a thread that has no row yet."""
-    if is_postgresql(connection):
-        key = sa.func.hashtextextended(sa.literal(dumps(["turnkeeper", tenant, name]), sa.Text), 0)
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+    lock_name(connection, tenant, name)
     query = sa.select(threads.c.run_id, threads.c.runs).filter_by(tenant=tenant, name=name).join(tables.runs)
     row = connection.execute(query.with_for_update(of=tables.runs, key_share=True)).first()
     return (row.run_id, row.runs) if row else None

@@ -15,7 +15,7 @@ from turnkeeper.starts import NewRun
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.tables import runs
-from turnkeeper.store.run import budgets, trees
+from turnkeeper.store.run import budgets, trees, unreadable
 from turnkeeper.store.run.events import NewEvent
 from turnkeeper.store.run.transitions import LockedRun, NeedsLock, locked
 from turnkeeper.store.turn.claims import Claim, Ticket
@@ -63,10 +63,10 @@ def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     try:
         return _claim(database, ticket, worker)
     except UnreadableValue as error:
-        with database.transaction() as connection, locked(connection, ticket.run_id) as run:
-            if (run.epoch, run.status) in ((ticket.epoch, Status.QUEUED), (ticket.epoch + 1, Status.RUNNING)):
-                run.fence()
-                run.block(f"{error}\nThen: turnkeeper resume {run.id}")
+        ours = sa.select(runs.c.status, runs.c.epoch).filter_by(id=ticket.run_id).with_for_update(key_share=True)
+        with database.transaction() as connection:
+            if connection.execute(ours).first() in ((Status.QUEUED, ticket.epoch), (Status.RUNNING, ticket.epoch + 1)):
+                unreadable.block(connection, ticket.run_id, error)
         return None
 
 
