@@ -8,7 +8,9 @@ import pytest
 from support.repos import MERGE, agent, gate, git, note, plan, repair
 from support.scripted import call, script
 from support.stepping import in_background, take_over
+from turnkeeper.store.fleet import dispatch
 from turnkeeper.store.run import runs
+from turnkeeper.store.turn import turns
 from turnkeeper_ops.web.dashboard import offers, tabs, timeline
 from turnkeeper_workers.coding.git import diffs
 
@@ -65,19 +67,21 @@ def test_the_timeline_has_each_attempt_with_its_arguments_and_whose_decision_it_
     assert 'Not "now"' in page and "OSError: the disk is on fire" in page
 
 
-def test_children_are_stopping_and_then_cancelled_and_each_control_says_who(site, stepper, probe):
-    child = script([call("c", gate="c")], name="child")
+def test_children_are_stopping_and_then_cancelled_and_each_control_says_who(site, stepper):
+    child = script(name="child")
     run, visitor = (
         site.client.start("scripted", script([call("ask", "delegate", prompts=[child])])),
         site.visitor(name="ann"),
     )
     for action in ("pause", "resume"):
         visitor.post(f"/runs/{run.id}/{action}", data={"csrf": visitor.csrf})
-    with in_background(stepper.run):
-        probe.wait_until(started={"c"})
-        visitor.post(f"/runs/{run.id}/cancel", data={"csrf": visitor.csrf})
-        page = visitor.get(f"/runs/{run.id}")
-        probe.open("c")
+    stepper.step()
+    stepper.dispatch()
+    # Claimed and not taken: a turn at work could notice the cancel before the page is read.
+    turn = turns.claim(stepper.database, stepper.tickets.pop(), stepper.engine.worker)
+    visitor.post(f"/runs/{run.id}/cancel", data={"csrf": visitor.csrf})
+    page = visitor.get(f"/runs/{run.id}")
+    assert dispatch.take_over(stepper.database, turn.id, turn.epoch)
 
     assert "Children scripted stopping" in words(page) and 'data-refresh="1000"' in page.text
     after = words(visitor.get(f"/runs/{run.id}"))
