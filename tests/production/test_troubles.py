@@ -22,6 +22,8 @@ from support.scripted import agent, call, model, script
 from support.servers import Postgres, not_as_root
 from support.waiting import event_types, until
 from turnkeeper import Settings
+from turnkeeper.errors import StoreUnavailable
+from turnkeeper.store.db.database import Database
 from turnkeeper_workers.engine.outcomes import backoff
 from turnkeeper_workers.testing.stepper import Stepper
 
@@ -125,6 +127,19 @@ def test_postgresql_read_only(own_fleet, own_postgres, probe):
     load.suffers("read-only transaction", "let it take writes again")
     set_read_only("off")
     load.recovers()
+
+
+def test_postgresql_read_only_is_left_with_no_connection_beyond_the_pool(own_postgres, closing):
+    database = closing(Database(Settings(database_url=own_postgres.url(), database_connections=2), patient=True))
+    used = []
+    for _ in range(5):
+        with database.connect() as reader, pytest.raises(StoreUnavailable), database.connect() as writer:
+            used += [each.connection.driver_connection for each in (reader, writer)]
+            writer.exec_driver_sql("SET default_transaction_read_only = on")
+            writer.exec_driver_sql("DELETE FROM turnkeeper_limits")
+
+    assert len(set(used)) == 10, "After a fail-over, the old connections lead to the former primary."
+    assert sum(not each.closed for each in used) <= 2
 
 
 def test_postgresql_out_of_connections(own_fleet, own_postgres, probe):

@@ -67,6 +67,7 @@ class Database:
             connect_args={"timeout": 30, "check_same_thread": False} if self.embedded else {},
         )
         sa.event.listen(self.engine, "connect", self._configure, insert=True)
+        sa.event.listen(self.engine, "handle_error", _reconnect_if_read_only)
         self._checked, self._patient = False, patient
         self._begin_process()
         _open.add(self)
@@ -134,8 +135,6 @@ class Database:
                 f"The role in {self} lacks a privilege: {detail}. Either GRANT CREATE, USAGE ON SCHEMA public TO "
                 "the role, or run `turnkeeper migrate` as one that has that, and grant this one the use of its tables."
             )
-        if code == _READ_ONLY:
-            self.engine.dispose()
         # An error from the connection, and not from the server, has no code.
         passes = code.startswith(_PASSING) if code else isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
         if passes or getattr(error, "connection_invalidated", False):
@@ -160,6 +159,12 @@ class Database:
         self._checking = threading.Lock()
         # Threads take turns at SQLite, which would make a blocked writer sleep and try again.
         self._turnstile: AbstractContextManager[Any] = threading.RLock() if self.embedded else nullcontext()
+
+
+def _reconnect_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """The address may lead to the new primary by now. The pool replaces each connection, and never grows for it."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _before_fork() -> None:
