@@ -19,7 +19,7 @@ from turnkeeper.redaction import _environment_secrets, redact
 from turnkeeper.store.db import tables
 from turnkeeper.store.fleet import overview
 from turnkeeper.store.run import records, reencryption
-from turnkeeper_workers import approval, create_app, schedule, step, workflow
+from turnkeeper_workers import AgentConfig, approval, create_app, schedule, step, workflow
 from turnkeeper_workers.testing.stepper import Stepper
 
 OLD, NEW = "o" * 43 + "=", "n" * 43 + "="
@@ -145,8 +145,9 @@ def test_a_key_that_has_written_nothing_is_not_missed(keyed):
 
 
 @pytest.mark.parametrize("column", ["checkpoint", "body"])
-def test_a_value_from_another_row_blocks_its_run_and_no_other(keyed, column):
-    client, stepper = keyed(NEW)
+def test_a_value_from_another_row_blocks_its_run_and_no_other(keyed, closing, column):
+    client, _ = keyed(NEW)
+    stepper = closing(Stepper([AgentConfig(agent, hooks={"blocked": "app.page"})], client._database.settings))
     victim, other = (client.start("scripted", script([call(name, "guarded")])) for name in "ab")
     stepper.run()
     table, key = (tables.runs, "id") if column == "checkpoint" else (tables.records, "run_id")
@@ -162,6 +163,7 @@ def test_a_value_from_another_row_blocks_its_run_and_no_other(keyed, column):
 
     assert (victim.refresh().status, other.result(0)) == ("blocked", "done")
     assert "was changed, or moved from another row" in victim.reason
+    assert [each.run_id for each in stepper.tickets.hook_calls] == [victim.id]
 
 
 def test_a_fleet_takes_a_new_key_while_it_runs(fleet_settings, fleet_with, probe):

@@ -63,10 +63,8 @@ def claim(database: Database, ticket: Ticket, worker: str) -> Claim | None:
     try:
         return _claim(database, ticket, worker)
     except UnreadableValue as error:
-        ours = sa.select(runs.c.status, runs.c.epoch).filter_by(id=ticket.run_id).with_for_update(key_share=True)
-        with database.transaction() as connection:
-            if connection.execute(ours).first() in ((Status.QUEUED, ticket.epoch), (Status.RUNNING, ticket.epoch + 1)):
-                unreadable.block(connection, ticket.run_id, error)
+        ours = [(Status.QUEUED, ticket.epoch), (Status.RUNNING, ticket.epoch + 1)]
+        unreadable.block_turn(database, ticket.run_id, error, sa.tuple_(runs.c.status, runs.c.epoch).in_(ours))
         return None
 
 
