@@ -8,7 +8,6 @@ import pytest
 from support.repos import MERGE, agent, gate, git, note, plan, repair
 from support.scripted import call, script
 from support.stepping import in_background, take_over
-from turnkeeper.store.fleet import dispatch
 from turnkeeper.store.run import runs
 from turnkeeper.store.turn import turns
 from turnkeeper_ops.web.dashboard import offers, tabs, timeline
@@ -81,7 +80,7 @@ def test_children_are_stopping_and_then_cancelled_and_each_control_says_who(site
     turn = turns.claim(stepper.database, stepper.tickets.pop(), stepper.engine.worker)
     visitor.post(f"/runs/{run.id}/cancel", data={"csrf": visitor.csrf})
     page = visitor.get(f"/runs/{run.id}")
-    assert dispatch.take_over(stepper.database, turn.id, turn.epoch)
+    take_over(stepper, turn)
 
     assert "Children scripted stopping" in words(page) and 'data-refresh="1000"' in page.text
     after = words(visitor.get(f"/runs/{run.id}"))

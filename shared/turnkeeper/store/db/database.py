@@ -92,8 +92,10 @@ class Database:
 
     def one_write(self) -> AbstractContextManager[sa.Connection]:
         """For a single statement that writes. PostgreSQL is spared the round trips of BEGIN and COMMIT."""
+        if self.embedded:
+            return self.transaction()
         self.check_before_writing()
-        return self.transaction() if self.embedded else self.connect()
+        return self.unchecked()
 
     @contextmanager
     def unchecked(self) -> Iterator[sa.Connection]:

@@ -48,24 +48,22 @@ def _rewrite_all(database: Database) -> Iterator[int]:
     faults: dict[str, UnreadableValue] = {}
     for table in key_use.ENCRYPTED:
         yield from _rewrite_table(database, table, faults)
-    tickets = tables.tickets.c
-    stored = sa.type_coerce(tickets.id, sa.Text)
-    with database.connect() as connection:
-        stale = connection.scalars(
-            sa.select(stored).where(key_use.hidden_by_another(stored, database.vault.keys.first))
-        )
-        ids = set(stale)
-    for each in ids:
-        with database.transaction() as connection:
-            connection.execute(
-                sa.update(tables.tickets).where(stored == each).values(id=database.vault.keys.reveal(each))
-            )
-        yield 1
+    yield from _rewrite_tickets(database)
     if faults:
         raise UnreadableValue(
             f"All is rewritten but {len(faults)} runs that cannot be read, such as {', '.join([*faults][:5])}. "
             f"Mend or erase those, and repeat. {next(iter(faults.values()))}"
         )
+
+
+def _rewrite_tickets(database: Database) -> Iterator[int]:
+    keys, stored = database.vault.keys, sa.type_coerce(tables.tickets.c.id, sa.Text)
+    with database.connect() as connection:
+        stale = set(connection.scalars(sa.select(stored).where(key_use.hidden_by_another(stored, keys.first))))
+    for each in stale:
+        with database.transaction() as connection:
+            connection.execute(sa.update(tables.tickets).where(stored == each).values(id=keys.reveal(each)))
+        yield 1
 
 
 def _rewrite_table(database: Database, table: sa.Table, faults: dict[str, UnreadableValue]) -> Iterator[int]:
