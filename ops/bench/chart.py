@@ -40,8 +40,8 @@ def svg(results: Results) -> str:
 
 def _panels(results: Results) -> Iterator[tuple[str, dict[str, float]]]:
     long, stored = results.sizes.long_turns, results.sizes.stored_turns[1]
-    yield "CPU ms a turn, 10 turns (less is better)", results.medians("short", "machine_ms")
-    yield f"CPU ms a turn, {long} turns (less is better)", results.medians("long", "machine_ms")
+    yield "CPU ms a turn, 10 turns (less is better)", results.medians("short", "processes_ms")
+    yield f"CPU ms a turn, {long} turns (less is better)", results.medians("long", "processes_ms")
     yield "Turns a second (more is better)", results.medians("throughput", "turns_a_second")
     yield f"kB stored a turn, {stored} turns (less is better)", results.medians("storage", f"kB at {stored}")
     yield f"ms to resume a {long}-turn run (less is better)", results.medians("resume", "ms")

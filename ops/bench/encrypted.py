@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from importlib import import_module
 from pathlib import Path
 
 from turnkeeper_workers.testing.stepper import Stepper
@@ -24,11 +25,12 @@ _STORED = """SELECT (SELECT sum(pg_column_size(body)) FROM turnkeeper_records)
 
 def main() -> None:
     with ExitStack() as stack:
-        sides = []
+        stack.enter_context(servers.provider())
+        agent, sides = import_module("scripted.pydantic_agent").agent, []
         for keys in (None, new_key()):
             fleet = stack.enter_context(servers.fleet(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
             settings = Settings(**dict(fleet.settings) | {"encryption_keys": keys})
-            stepper = stack.enter_context(closing(Stepper([scripted.agent], settings, remember=True)))
+            stepper = stack.enter_context(closing(Stepper([agent], settings, remember=True)))
             sides.append((fleet, stack.enter_context(Client(settings)), stepper))
         rounds = [[_cpu(client, stepper) for _, client, stepper in sides] for _ in range(_ROUNDS)]
         plain, encrypted = (fleet.database.query(_STORED)[0][0] for fleet, *_ in sides)
@@ -39,7 +41,7 @@ def main() -> None:
 
 def _cpu(client: Client, stepper: Stepper) -> float:
     began = time.process_time()
-    run = client.start(scripted.NAME, load.SHORT.prompt)
+    run = client.start(scripted.NAME, load.SHORT.prompt, deps=scripted.DEPS)
     stepper.run()
     run.result(0)
     return (time.process_time() - began) * 1000 / load.SHORT.turns

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import psycopg
 from fastapi.testclient import TestClient
+from pydantic_ai import Agent
 from turnkeeper_ops import create_web_app, metrics
 from turnkeeper_workers.testing.stepper import Stepper
 
 import servers
-from scripted import agent
+from scripted import NAME
 from turnkeeper.store.fleet import tokens
 
 _CALLS = 60
@@ -51,10 +52,10 @@ def _operations(stack: ExitStack, size: int) -> dict[str, Callable[[], object]]:
     with psycopg.connect(fleet.database.url, autocommit=True) as connection:
         connection.execute(_FILL, {"size": size})
         for _ in range(50):
-            client.start(agent.name, "1", delay="1d")
+            client.start(NAME, "1", delay="1d")
         print(f"The first tally of {size:,} runs took {_milliseconds(client.usage) / 1000:.1f} s.", file=sys.stderr)
         connection.execute("VACUUM ANALYZE")
-    stepper = Stepper([agent], settings)
+    stepper = Stepper([Agent("test", name=NAME)], settings)  # No run comes due.
     stack.callback(stepper.close)
     browser = stack.enter_context(TestClient(create_web_app(settings)))
     with client._database.transaction() as connection:

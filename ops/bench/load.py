@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from contestants import Contestant
-from meter import cpu_seconds, machine_seconds
+from meter import cpu_seconds
 from patience import LONGEST_SECONDS
 from script import Script
 
@@ -36,14 +36,13 @@ async def warm_up(contestant: Contestant, in_flight: int = IN_FLIGHT, seconds: f
 
 async def cost(contestant: Contestant, script: Script, in_flight: int = 1, seconds: float = 0) -> Figures:
     before = cpu_seconds(contestant.processes)
-    machine, began = machine_seconds(), time.monotonic()
+    began = time.monotonic()
     turns = await drive(contestant, script, in_flight, seconds)
-    machine, elapsed = machine_seconds() - machine, time.monotonic() - began
+    elapsed = time.monotonic() - began
     spent = {name: after - before[name] for name, after in cpu_seconds(contestant.processes).items()}
     return {
         "turns": turns,
         "turns_a_second": turns / elapsed,
         "cores_busy": sum(spent.values()) / elapsed,
-        "machine_ms": machine * 1000 / turns,
         "processes_ms": sum(spent.values()) * 1000 / turns,
     } | {f"{name} ms": each * 1000 / turns for name, each in spent.items()}

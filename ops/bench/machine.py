@@ -12,7 +12,18 @@ from pathlib import Path
 import psutil
 
 _PACKAGES = ("turnkeeper", "pydantic-ai-slim", "celery", "dbos", "temporalio", "langgraph")
-_SETTINGS = ("TURNKEEPER_", "DBOS_", "CELERY_", "TEMPORAL_", "LANGCHAIN_", "LANGSMITH_", "LANGGRAPH_", "OTEL_", "PG")
+_SETTINGS = (
+    "TURNKEEPER_",
+    "DBOS_",
+    "CELERY_",
+    "TEMPORAL_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+    "LANGGRAPH_",
+    "OTEL_",
+    "PG",
+    "OPENAI_",
+)
 
 
 def prepare() -> None:
@@ -24,9 +35,10 @@ def prepare() -> None:
         sys.exit(f"{folder} is in memory, where a commit waits for no disk. Set TMPDIR to a folder on a disk.")
     # The caller's settings could change the figures, or point a contestant at a real service.
     for name in list(os.environ):
-        if name.startswith(_SETTINGS):
+        if name.startswith(_SETTINGS) or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
+    os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # It would send traces to OpenAI.
 
 
 def describe() -> dict[str, str]:

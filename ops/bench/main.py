@@ -17,6 +17,7 @@ import chart
 import machine
 import measures
 import report
+import servers
 import sizes
 from contestants import TITLES
 from results import Results
@@ -30,7 +31,8 @@ def main() -> None:
     machine.prepare()
     results = Results(sizes.QUICK if options.quick else sizes.FULL, options.quick, machine.describe())
     try:
-        asyncio.run(_measure_all(plans, results, options.out))
+        with servers.provider():
+            asyncio.run(_measure_all(plans, results, options.out))
     except (KeyboardInterrupt, asyncio.CancelledError):
         sys.exit(f"Stopped. The measures that had finished are in {options.out}.")
     print(report.markdown(results), end="")

@@ -1,15 +1,9 @@
-"""Reads CPU time: the whole machine's, and that of chosen processes."""
+"""Reads the CPU time of chosen processes."""
 
 import time
 from collections.abc import Mapping
 
 import psutil
-
-
-def machine_seconds() -> float:
-    """All that /proc/stat counts as work, which takes in the kernel's threads and interrupts."""
-    times = psutil.cpu_times()
-    return times.user + times.nice + times.system + times.irq + times.softirq
 
 
 def cpu_seconds(processes: Mapping[str, int]) -> dict[str, float]:

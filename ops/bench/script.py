@@ -1,13 +1,11 @@
 """What the scripted model is to do in one run. It travels as the run's prompt."""
 
 import asyncio
-import base64
 import json
-import os
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 PAGE_BYTES = 2048
 
@@ -15,7 +13,6 @@ PAGE_BYTES = 2048
 class Note(NamedTuple):
     turn: int
     at: float
-    pid: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,10 @@ class Script:
     """The model does not answer a turn until it is released."""
     first: int = 1
     """Turns before this one are not noted, do not wait and are not held."""
+    tokens: int = 0
+    """The length of a streamed answer, which takes one turn."""
+
+    TOKENS_A_SECOND: ClassVar[int] = 50
 
     @classmethod
     def parse(cls, prompt: str) -> Self:
@@ -57,7 +58,7 @@ class Script:
     def note(self, what: str, turn: int = 0) -> None:
         if self.folder:
             with Path(self.folder, what).open("a") as file:
-                file.write(json.dumps(Note(turn, time.time(), os.getpid())) + "\n")
+                file.write(json.dumps(Note(turn, time.time())) + "\n")
 
     def notes(self, what: str = "asked") -> list[Note]:
         path = Path(self.folder, what)
@@ -65,11 +66,10 @@ class Script:
         return [Note(*json.loads(line)) for line in lines]
 
 
-async def fetch(page: int) -> str:
-    """Fetch one page."""
-    # Random, so that neither compression nor storing by content can shrink it.
-    return base64.b64encode(os.urandom(PAGE_BYTES * 3 // 4)).decode()
-
-
 def answer_to(bytes_read: int) -> str:
     return f"Read {bytes_read} bytes"
+
+
+def token_due(moment: float) -> str:
+    """A token says when it was due, so that its reader can tell how late it is."""
+    return f"{moment:.4f} "

@@ -1,6 +1,7 @@
 """The processes that contestants need. Servers are the test suite's: on loopback, and PostgreSQL with fsync on."""
 
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -13,10 +14,12 @@ import psycopg
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
+from scripted import URL_VARIABLE
 from support.processes import BIN, Process
 from support.servers import Postgres, Redis
 from turnkeeper import Client, Settings
 
+_HERE = Path(__file__).parent
 _SIZE = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables"
 
 
@@ -92,6 +95,17 @@ def program(folder: Path, environment: Mapping[str, str], name: str, *arguments:
         process.teardown()
 
 
+@contextmanager
+def provider() -> Iterator[None]:
+    """The scripted model's server. This process, and those that it starts, find its address in the environment."""
+    with scratch() as folder, socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        words = ("python", str(_HERE / "provider.py"), str(listener.fileno()))
+        with program(folder, os.environ, *words, pass_fds=[listener.fileno()]):
+            os.environ[URL_VARIABLE] = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+            listener.close()
+            yield
+
+
 @dataclass(frozen=True)
 class Fleet:
     folder: Path
@@ -111,6 +125,7 @@ def fleet(folder: Path) -> Iterator[Fleet]:
     with postgres() as database, redis(folder) as broker:
         settings = {"database_url": database.url, "redis_url": broker.url, "home": str(folder / "home")}
         environment = os.environ | {f"TURNKEEPER_{name.upper()}": value for name, value in settings.items()}
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_HERE), os.environ.get("PYTHONPATH")]))
         with Client(Settings(**settings)) as client:
             client.list()  # Creates the schema, whose empty tables must not count as growth.
             yield Fleet(folder, database, broker, client, environment, Settings(**settings))

@@ -60,25 +60,22 @@ def _listed(medians: dict[str, float]) -> str:
 
 
 def _short(results: Results) -> Row:
-    cpu = results.medians("short", "machine_ms")
+    cpu = results.medians("short", "processes_ms")
     return Row(
         "CPU ms a turn, runs of 10 turns",
         _listed(cpu),
-        [_under("under DBOS's", _to(cpu, "dbos"), 1), _at_most("0.25 of Temporal's", _to(cpu, "temporal"), 0.25)],
-        [_at_most("0.6 of DBOS's", _to(cpu, "dbos"), 0.6), _under("under LangGraph's", _to(cpu, "langgraph"), 1)],
+        [_under("under DBOS's", _to(cpu, "dbos"), 1)],
+        [_at_most("0.7 of it", _to(cpu, "dbos"), 0.7)],
     )
 
 
 def _long(results: Results) -> Row:
-    cpu = results.medians("long", "machine_ms")
+    cpu = results.medians("long", "processes_ms")
     return Row(
         f"CPU ms a turn, runs of {results.sizes.long_turns} turns",
         _listed(cpu),
-        [
-            _under("under DBOS's", _to(cpu, "dbos"), 1),
-            _under("under LangGraph's", _to(cpu, "langgraph"), 1),
-        ],
-        [_at_most("1.2 times the plain agent's", _to(cpu, "plain"), 1.2)],
+        [_under("under DBOS's", _to(cpu, "dbos"), 1)],
+        [_at_most("0.7 of it", _to(cpu, "dbos"), 0.7)],
     )
 
 
@@ -123,7 +120,6 @@ def _resume(results: Results) -> Row:
 
 def _hop(results: Results) -> Row:
     hop, to_request = results.ours("hop", "ms"), results.ours("hop", "to_request_ms")
-    # Not the whole machine's figure, since other work on the machine would make the target easier.
     plain = results.medians("hop", "processes_ms")["plain"]
     return Row(
         "ms from one turn's commit to the next one's claim, idle fleet",

@@ -10,7 +10,6 @@ from script import Script
 
 TITLES = {
     "turnkeeper": "Turnkeeper",
-    "turnkeeper_hooked": "Turnkeeper, hooked",
     "turnkeeper_full": "Turnkeeper, full",
     "dbos": "DBOS",
     "dbos_queue": "DBOS, queued",

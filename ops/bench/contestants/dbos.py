@@ -9,8 +9,8 @@ from dbos import DBOS
 from pydantic_ai.durable_exec.dbos import DBOSDurability
 
 from contestants import Verbs, on_postgres
-from script import Script, fetch
-from scripted import ask, build_agent
+from script import Script
+from scripted.pydantic_agent import ask, build_agent, fetch
 
 # The capability makes steps of model requests, but leaves function tools to their author.
 agent = build_agent(DBOS.step()(fetch), [DBOSDurability()])

@@ -4,47 +4,27 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.graph import MessagesState
 
 from contestants import Verbs, on_postgres
-from script import Script, answer_to, fetch
-
-
-async def scripted_model(state: Any) -> dict[str, list[AIMessage]]:
-    messages = state["messages"]
-    turn, script = (len(messages) + 1) // 2, Script.parse(messages[0].content)
-    await script.think(turn)
-    if turn < script.turns:
-        call = {"name": "fetch", "args": {"page": turn}, "id": uuid.uuid4().hex}
-        return {"messages": [AIMessage("", tool_calls=[call])]}
-    read = sum(len(message.content) for message in messages if isinstance(message, ToolMessage))
-    return {"messages": [AIMessage(answer_to(read))]}
+from scripted import DEPS
+from scripted.langgraph_agent import build_graph
 
 
 @asynccontextmanager
 async def serve(url: str, state: type = MessagesState) -> AsyncIterator[Verbs]:
-    builder = StateGraph(state)
-    builder.add_node("model", scripted_model)
-    builder.add_node("tools", ToolNode([fetch]))
-    builder.add_edge(START, "model")
-    builder.add_conditional_edges("model", tools_condition)
-    builder.add_edge("tools", "model")
-
     async def run(prompt: str) -> str:
-        steps = 2 * Script.parse(prompt).turns + 1
-        config = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": steps}
-        final = await graph.ainvoke({"messages": [HumanMessage(prompt)]}, config, durability="sync")
+        config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        final = await graph.ainvoke({"messages": [HumanMessage(prompt)]}, config, context=DEPS, durability="sync")
         return final["messages"][-1].content
 
     # A pool would gain nothing, since the saver holds one lock round every use of the database.
     async with AsyncPostgresSaver.from_conn_string(url) as saver:
         await saver.setup()
-        graph = builder.compile(checkpointer=saver)
+        graph = build_graph(state, checkpointer=saver)
         yield {"run": run}
 
 

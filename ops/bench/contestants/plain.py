@@ -7,7 +7,7 @@ from pathlib import Path
 
 import hosts
 from contestants import Contestant, Verbs
-from scripted import agent, ask
+from scripted.pydantic_agent import agent, ask
 
 
 @asynccontextmanager

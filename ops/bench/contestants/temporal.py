@@ -14,7 +14,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 import hosts
 from contestants import Contestant, Verbs, temporal_server
 from script import Script
-from scripted import ask, build_agent
+from scripted.pydantic_agent import ask, build_agent
 
 _QUEUE = "bench"
 

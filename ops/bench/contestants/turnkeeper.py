@@ -13,15 +13,17 @@ from patience import until
 from script import Script
 from turnkeeper import AsyncClient
 
+SOURCE = "scripted.pydantic_agent:agent"
+
 _ANNOUNCED = "SELECT count(*) FROM turnkeeper_workers WHERE started_at >= %s"
 
 
 @asynccontextmanager
 async def on(
-    fleet: servers.Fleet, workers: int = 1, *arguments: str, source: str = scripted.__file__
+    fleet: servers.Fleet, workers: int = 1, *arguments: str, source: str = SOURCE
 ) -> AsyncIterator[Contestant]:
     async def run(script: Script) -> str:
-        started = await client.start(scripted.NAME, script.prompt, max_turns=script.turns)
+        started = await client.start(scripted.NAME, script.prompt, deps=scripted.DEPS, max_turns=script.turns)
         return await client.result(started.id)
 
     def all_announced() -> bool:
@@ -40,7 +42,7 @@ async def on(
 
 @asynccontextmanager
 async def enter(
-    folder: Path, workers: int, arguments: Sequence[str] = (), source: str = scripted.__file__
+    folder: Path, workers: int, arguments: Sequence[str] = (), source: str = SOURCE
 ) -> AsyncIterator[Contestant]:
     with servers.fleet(folder) as fleet:
         async with on(fleet, workers, *arguments, source=source) as contestant:

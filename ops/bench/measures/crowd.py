@@ -33,7 +33,7 @@ async def _trial(sizes: Sizes) -> load.Figures:
         script = Script(2, str(folder), wait=sizes.crowd_wait, held=True, first=2)
 
         def start_all() -> list[str]:
-            return [fleet.client.start(scripted.NAME, script.prompt).id for _ in range(sizes.crowd)]
+            return [fleet.client.start(scripted.NAME, script.prompt, deps=scripted.DEPS).id for _ in range(sizes.crowd)]
 
         async def run_all() -> float:
             began, runs = time.time(), await asyncio.to_thread(start_all)

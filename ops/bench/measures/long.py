@@ -7,7 +7,7 @@ from script import Script
 
 ROUNDS = 3
 # Temporal's history holds the whole conversation again for each request, and would pass its limit of 50 MB.
-CONTESTANTS = ("turnkeeper", "dbos", "turnkeeper_hooked", "langgraph", "langgraph_delta", "plain")
+CONTESTANTS = ("turnkeeper", "dbos", "langgraph", "langgraph_delta", "plain")
 ON_REQUEST = ("dbos_queue",)
 
 

@@ -49,7 +49,7 @@ async def _turnkeeper(folder: Path, script: Script) -> AsyncIterator[load.Figure
         for turn in range(script.first, script.turns + 1):
             async with turnkeeper.on(fleet) as contestant:
                 if turn == script.first:
-                    run = client.start(scripted.NAME, script.prompt, max_turns=script.turns)
+                    run = client.start(scripted.NAME, script.prompt, deps=scripted.DEPS, max_turns=script.turns)
                     await _asked(script, turn)
                 else:
                     await load.warm_up(contestant, 1)

@@ -5,7 +5,7 @@ import load
 from measures import Plan, Trials, interleaved
 
 ROUNDS = 9
-CONTESTANTS = ("turnkeeper", "dbos", "turnkeeper_hooked", "temporal", "langgraph", "plain")
+CONTESTANTS = ("turnkeeper", "dbos", "temporal", "langgraph", "plain")
 ON_REQUEST = ("dbos_queue", "langgraph_delta")
 
 

@@ -9,8 +9,8 @@ import time
 
 import redis
 
-import gated
 import load
+import scripted
 import servers
 from contestants import Contestant, turnkeeper
 from measures import Plan, Trials
@@ -22,6 +22,7 @@ from sizes import Sizes
 ROUNDS = 3
 CONTESTANTS = ("turnkeeper",)
 
+_SOURCE = "scripted.gated:agent"
 _SCRIPT = Script(2)
 _WAITING = "SELECT count(*) FROM turnkeeper_runs WHERE status = 'waiting'"
 _COPY = """
@@ -33,11 +34,11 @@ AS original, copies, json_populate_record(NULL::{table}, replace(original.body, 
 async def trials(plan: Plan) -> Trials:
     with servers.scratch() as a, servers.scratch() as b, servers.fleet(a) as empty, servers.fleet(b) as full:
         async with (
-            turnkeeper.on(empty, source=gated.__file__) as none,
-            turnkeeper.on(full, source=gated.__file__) as many,
+            turnkeeper.on(empty, source=_SOURCE) as none,
+            turnkeeper.on(full, source=_SOURCE) as many,
         ):
             for fleet in (empty, full):  # So that both workers have made their connections.
-                await _approve(fleet, fleet.client.start(gated.agent.name, _SCRIPT.prompt).id)
+                await _approve(fleet, fleet.client.start(scripted.NAME, _SCRIPT.prompt, deps=scripted.DEPS).id)
             copy = await _fill(full, plan.sizes)
             await asyncio.sleep(2)
             for _ in range(plan.rounds):
@@ -51,7 +52,9 @@ async def _fill(fleet: servers.Fleet, sizes: Sizes) -> str:
     """Returns the id of a copy that waits for an approval."""
     start, database = fleet.client.start, fleet.database
     for _ in range(sizes.really_waiting // 2):
-        delayed, asking = (start(gated.agent.name, _SCRIPT.prompt, delay=delay) for delay in ("1d", None))
+        delayed, asking = (
+            start(scripted.NAME, _SCRIPT.prompt, deps=scripted.DEPS, delay=delay) for delay in ("1d", None)
+        )
     await until(lambda: database.query(_WAITING) == [(sizes.really_waiting,)], "the runs to wait", 120, pause=0.25)
     count = (sizes.waiting - sizes.really_waiting) // 2
     for run in (delayed, asking):
