@@ -317,9 +317,8 @@ class Client:
         self, subject: str, *, concurrency: int | None = None, rate: str | None = None, hours: str | None = None
     ) -> None:
         """Replace the fleet-wide limit on a subject such as "agent:auditor". With no rule, this lifts it."""
-        with self._database.transaction() as connection:
+        with dispatch.changing_limit(self._database, subject) as connection:
             limits.put(connection, subject, concurrency, rate, hours)
-            dispatch.apply_limit(connection, subject)
 
     def limits(self) -> builtins.list[Limit]:
         """The limits and cooldowns in force."""

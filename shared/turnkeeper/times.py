@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from turnkeeper.errors import InvalidInput
@@ -90,3 +90,12 @@ class Hours:
     def __contains__(self, when: datetime) -> bool:
         clock = when.astimezone(self.zone).time()
         return self.start <= clock < self.end if self.start < self.end else not self.end <= clock < self.start
+
+    def next_from(self, when: datetime) -> datetime:
+        """This moment if it is within them, or else their next start."""
+        if when in self:
+            return when
+        today = when.astimezone(self.zone).date()
+        days, folds = (today, today + timedelta(days=1)), (0, 1)  # The clocks may go back over the start.
+        starts = (datetime.combine(day, self.start.replace(fold=fold), self.zone) for day in days for fold in folds)
+        return min(start for start in (each.astimezone(UTC) for each in starts) if start > when)

@@ -176,3 +176,16 @@ def test_a_limit_of_0_stops_the_turns_that_are_already_published(client, stepper
     client.set_limit(subject)
     stepper.run()
     assert [run.refresh().status for run in runs] == ["completed"] * 3
+
+
+@pytest.mark.parametrize(
+    ("hours", "when", "start"),
+    [
+        ("09:00-17:00", "2026-06-01T10:00Z", "2026-06-01T10:00Z"),
+        ("09:00-17:00", "2026-06-01T17:00Z", "2026-06-02T09:00Z"),
+        ("22:00-06:00 Europe/Berlin", "2026-06-01T12:00Z", "2026-06-01T20:00Z"),
+        ("02:10-02:20 Europe/Berlin", "2026-10-25T00:30Z", "2026-10-25T01:10Z"),
+    ],
+)
+def test_when_running_hours_next_start(hours, when, start):
+    assert times.Hours.parse(hours).next_from(datetime.fromisoformat(when)) == datetime.fromisoformat(start)

@@ -9,24 +9,23 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from turnkeeper import queues
 from turnkeeper.errors import TurnkeeperError
 from turnkeeper.log import warn
-from turnkeeper.model import Limit, Status
+from turnkeeper.model import Status
 from turnkeeper.store.coding import hosts
 from turnkeeper.store.db import notifications
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.fleet import dispatch, hooks, limits, workers
+from turnkeeper.store.fleet import backlog, dispatch, hooks, workers
 from turnkeeper.store.run.filters import Only
 from turnkeeper.store.turn.claims import Ticket
 from turnkeeper.store.waits import grants
 from turnkeeper_workers.engine.engine import Broker, log_failure
-from turnkeeper_workers.engine.fairness import Choice, choose, window
-from turnkeeper_workers.engine.limiter import Limiter
+from turnkeeper_workers.engine.fairness import window
 from turnkeeper_workers.engine.locks import Locks, LocksUnavailable
 from turnkeeper_workers.engine.metrics import TurnMetrics
+from turnkeeper_workers.engine.publishing import SLOT_SECONDS, Pass
 from turnkeeper_workers.engine.shared_flags import SharedFlags
 from turnkeeper_workers.engine.unserved_queues import UnservedQueues
 
@@ -36,7 +35,6 @@ MISSING_SECONDS = 2.0
 _BACKLOG_SECONDS = 0.1
 _REST_SECONDS = 0.01
 _STALLED_SECONDS = 10
-_LANES_A_PASS = 200
 
 log = logging.getLogger("turnkeeper")
 
@@ -60,7 +58,8 @@ class Dispatcher:
 
     _slots: Counter[str] = field(default_factory=Counter)
     _unserved: UnservedQueues = field(default_factory=UnservedQueues)
-    _cursor: str = ""
+    _favours_the_lightest: bool = False
+    """Every other pass favours the lanes that have waited longest. So a newcomer is quick, and starves nobody."""
     _announced_at: float = float("-inf")
     _passed_at: float = field(default_factory=time.monotonic)
     _woken: threading.Event = field(default_factory=threading.Event)
@@ -97,70 +96,36 @@ class Dispatcher:
         """Publish what is due. Returns how long there is surely nothing more to do, short of a wake-up."""
         if self.flags.draining:
             return SCAN_SECONDS
-        with self.database.connect() as connection:
-            outlook = dispatch.outlook(connection)
+        outlook = self._outlook()
         if (next_timer := outlook.next_timer) == 0:
             dispatch.wake_due(self.database)
         self._call_hooks()
         if self._has_repos:
             grants.grant_due(self.database, self.me.queues, self.only)
-        is_outdated = next_timer == 0 or self._has_repos
-        is_contested = outlook.ready and (outlook.has_limits or self.only or not self.flags.no_backlog)
-        ready = None if is_outdated or is_contested else outlook.ready
-        lanes, paged = self._ready_lanes() if ready is None else (list(ready), False)
-        lanes = [lane for lane in lanes if lane.queue in self.me.queues]
-        in_force = self._limits() if outlook.has_limits else {}
-        choice = self._publish(lanes, in_force, ready) if lanes or in_force else Choice()
-        self.flags.no_backlog = not (paged or choice.crowded)
-        quiet = SCAN_SECONDS if self.flags.no_backlog else _BACKLOG_SECONDS
-        return min(quiet, choice.look_again, quiet if next_timer is None else next_timer)
+        if next_timer == 0 or self._has_repos:
+            outlook = self._outlook()
+        waits = [SCAN_SECONDS, next_timer, outlook.next_gate, SLOT_SECONDS if outlook.has_gate_due else None]
+        if outlook.arrivals != {} or outlook.has_gate_due or self.only or (outlook.has_limits and outlook.is_busy):
+            waits.append(self._publish(outlook))
+        else:
+            self.flags.no_backlog = True
+        return min(wait for wait in waits if wait is not None)
 
-    def _ready_lanes(self) -> tuple[list[dispatch.Lane], bool]:
-        """One page of lanes, and whether there are other pages. Successive passes go round them."""
+    def _outlook(self) -> dispatch.Outlook:
         with self.database.connect() as connection:
-            after, page = self._cursor, dispatch.lanes(connection, self._cursor, _LANES_A_PASS)
-        self._cursor = page[-1].id if len(page) == _LANES_A_PASS else ""
-        return page, bool(after or self._cursor)
+            return dispatch.outlook(connection, self.me.queues)
 
-    def _limits(self) -> dict[str, Limit]:
-        with self.database.connect() as connection:
-            return limits.in_force(connection)
-
-    def _publish(
-        self, lanes: list[dispatch.Lane], in_force: Mapping[str, Limit], ready: Mapping[dispatch.Lane, list[str]] | None
-    ) -> Choice:
-        """`ready` has the lanes' runs, if they need not be read."""
-        subjects = {
-            lane: limits.subjects_of(lane.queue, lane.tenant, [*lane.asked_subjects], self.me.subjects[lane.queue])
-            for lane in lanes
-        }
+    def _publish(self, outlook: dispatch.Outlook) -> float:
         # With no limit and no backlog, dispatchers need not take turns: at worst, they overfill a window once.
-        one_at_a_time = in_force or not self.flags.no_backlog
-        with self.database.transaction() if one_at_a_time else self.database.one_write() as connection:
-            now = dispatch.lock_dispatching(connection) if one_at_a_time else datetime.now(UTC)
-            loads = dispatch.load(connection)
-            limiter = Limiter(in_force, limits.paces(connection) if in_force else {}, loads, now)
-            in_flight: Counter[str] = Counter()
-            for load in loads:
-                in_flight[load.tenant] += load.runs
-                if not load.limited and limiter.applies(load.subjects):
-                    dispatch.mark_limited(connection, load.subjects)
-
-            def heads(lane: dispatch.Lane, limit: int) -> list[str]:
-                return ready[lane][:limit] if ready else dispatch.heads(connection, lane, limit, self.only)
-
-            choice = choose(subjects, self._room(loads), in_flight, limiter, heads)
-            tickets = [
-                ticket
-                for lane, run_ids in choice.runs.items()
-                for ticket in dispatch.mark_published(
-                    connection, run_ids, subjects[lane], limiter.applies(subjects[lane])
-                )
-            ]
-            for subject, next_at in sorted(limiter.new_paces.items()):
-                limits.set_pace(connection, subject, next_at)
-        self.broker.publish(self._to_holders(tickets))
-        return choice
+        is_contested = outlook.has_gate_due or outlook.arrivals is None or not self.flags.no_backlog
+        locked = outlook.has_limits or (is_contested and not self.only)
+        with self.database.transaction() if locked else self.database.one_write() as connection:
+            done = Pass(connection, self.me, self.only, self._room, locked=locked, has_limits=outlook.has_limits)
+            done.run(outlook, lightest=self._favours_the_lightest)
+        self.broker.publish(self._to_holders(done.tickets))
+        self._favours_the_lightest ^= bool(done.tickets)
+        self.flags.no_backlog = not done.crowded
+        return min(done.look_again, _BACKLOG_SECONDS) if done.crowded else done.look_again
 
     def _to_holders(self, tickets: list[Ticket]) -> list[Ticket]:
         """A run with open sessions waits for the worker that has them, as long as that one takes turns."""
@@ -193,8 +158,10 @@ class Dispatcher:
         me = self.me._replace(draining=self.flags.draining)
         if me != self.me or time.monotonic() - self._announced_at >= lifetime / 4:
             with self.database.transaction() as connection:
-                if self.hooks is not None and self._announced_at == float("-inf"):
-                    hooks.register(connection, self.hooks)
+                if self._announced_at == float("-inf"):
+                    backlog.reopen_for_new_code(connection, me.queues)
+                    if self.hooks is not None:
+                        hooks.register(connection, self.hooks)
                 workers.announce(connection, me, lifetime)
                 self._slots = workers.slots_by_queue(workers.alive(connection))
             self.me, self._announced_at = me, time.monotonic()

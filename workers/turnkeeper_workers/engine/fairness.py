@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
-import random
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from turnkeeper.store.fleet.dispatch import Lane
+from turnkeeper.store.fleet.backlog import FREE, Lane
 from turnkeeper_workers.engine.limiter import Limiter
 
 
 @dataclass
 class Choice:
     runs: dict[Lane, list[str]] = field(default_factory=dict)
+    emptied: set[Lane] = field(default_factory=set)
     crowded: bool = False
     """A run was left for want of room."""
-    look_again: float = math.inf
-    """Seconds until a limit may let another run go."""
 
 
 def window(slots: int) -> int:
@@ -33,28 +31,34 @@ def choose(
     limiter: Limiter,
     heads_of: Callable[[Lane, int], list[str]],
 ) -> Choice:
-    """Fill each queue's room: always from the tenant with the fewest runs in flight, and its highest priority first."""
-    choice, heads = Choice(), dict[Lane, list[str]]()
-    lanes = random.sample(list(subjects), len(subjects))
-    luck = {lane.tenant: place for place, lane in enumerate(lanes)}
-    while lanes:
-        lane = min(lanes, key=lambda lane: (in_flight[lane.tenant], luck[lane.tenant], -lane.priority))
-        lanes.remove(lane)
-        if wait := limiter.wait(subjects[lane]):
-            choice.look_again = min(choice.look_again, wait)
-            continue
-        if lane not in heads and (room[lane.queue] > 0 or not choice.crowded):
-            heads[lane] = heads_of(lane, max(room[lane.queue], 0) + 1)
-        if heads.get(lane) == []:
-            continue
-        if room[lane.queue] <= 0:
-            choice.crowded = True
-            # Queues share their workers' slots, so a lower priority in another queue would jump ahead.
-            lanes = [other for other in lanes if other.tenant != lane.tenant or other.priority >= lane.priority]
-            continue
-        choice.runs.setdefault(lane, []).append(heads[lane].pop(0))
-        limiter.spend(subjects[lane])
-        room[lane.queue] -= 1
-        in_flight[lane.tenant] += 1
-        lanes.append(lane)
+    """Fill each queue's room: always from the tenant with the fewest runs in flight, and its highest priority first.
+
+    Between equals, the lanes' order decides.
+    """
+    choice, heads, lanes = Choice(), dict[Lane, list[str]](), defaultdict[str, list[Lane]](list)
+    for lane in subjects:
+        lanes[lane.tenant].append(lane)
+    tenants = sorted((in_flight[tenant], place, tenant) for place, tenant in enumerate(lanes))
+    while tenants:
+        runs, place, tenant = heapq.heappop(tenants)
+        lane = max(own := lanes[tenant], key=lambda lane: lane.priority)
+        own.remove(lane)
+        if limiter.hold(subjects[lane]) is FREE:
+            if lane not in heads and (room[lane.queue] > 0 or not choice.crowded):
+                heads[lane] = heads_of(lane, max(room[lane.queue], 0) + 1)
+            if heads.get(lane) == []:
+                pass
+            elif room[lane.queue] <= 0:
+                choice.crowded = True
+                # Queues share their workers' slots, so a lower priority in another queue would jump ahead.
+                own[:] = [other for other in own if other.priority >= lane.priority]
+            else:
+                choice.runs.setdefault(lane, []).append(heads[lane].pop(0))
+                limiter.spend(subjects[lane])
+                room[lane.queue] -= 1
+                runs += 1
+                own.append(lane)
+        if own:
+            heapq.heappush(tenants, (runs, place, tenant))
+    choice.emptied = {lane for lane, left in heads.items() if not left}
     return choice

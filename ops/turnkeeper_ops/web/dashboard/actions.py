@@ -96,9 +96,8 @@ def set_limit(request: Request, caller: FleetAdmin, form: Form) -> Response:
     if "lift" in form:
         caller.client.set_limit(form["lift"])
     elif rules:
-        with caller.service.database.transaction() as connection:
+        with dispatch.changing_limit(caller.service.database, subject) as connection:
             limits.amend(connection, subject, rules)
-            dispatch.apply_limit(connection, subject)
     else:
         raise InvalidInput("Give at least one of the three rules.")
     return _back(request, form)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -16,6 +18,11 @@ def insert(on: sa.Connection | str, table: sa.Table) -> postgresql.Insert | sqli
     """An INSERT that can say ON CONFLICT, for a connection or for the name of its dialect."""
     dialect = on if isinstance(on, str) else on.dialect.name
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+def among(dialect: str, column: sa.ColumnElement[Any], query: sa.Select[Any]) -> sa.ColumnElement[bool]:
+    """An IN that uses the column's index, also if the query refers to another table of a join."""
+    return column == sa.any_(sa.func.array(query.scalar_subquery())) if dialect == "postgresql" else column.in_(query)
 
 
 def lock_name(connection: sa.Connection, *name: str) -> None:

@@ -14,7 +14,7 @@ from turnkeeper.errors import SchemaMismatch
 if TYPE_CHECKING:
     from turnkeeper.store.db.database import Database
 
-HEAD = 9
+HEAD = 10
 VERSION_TABLE = "turnkeeper_version"
 _ADVISORY_LOCK = 0x7475726E6B_01
 

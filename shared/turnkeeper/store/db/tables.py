@@ -13,6 +13,7 @@ from turnkeeper.store.db.columns import Digest, Id, Json, Moment, Name, Private
 
 # Written as literals: a planner matches a partial index only against constants.
 READY = sa.text("status = 'queued' AND published_at IS NULL")
+ARRIVED = sa.text(f"{READY.text} AND NOT filed")
 IN_FLIGHT = sa.text("published_at IS NOT NULL")
 TIMED = sa.text("status = 'waiting' AND due_at IS NOT NULL")
 HAS_DEADLINE = sa.text("deadline_at IS NOT NULL")
@@ -66,6 +67,7 @@ class RunRow(Table, table=True):
         sa.Index("turnkeeper_runs_created", "created_at", "id"),
         _partial_index("key", ["tenant", "key"], sa.text("key IS NOT NULL"), unique=True),
         _partial_index("ready", ["lane", "due_at"], READY),
+        _partial_index("arrived", ["queue", "due_at"], ARRIVED),
         _partial_index("in_flight", ["published_at"], IN_FLIGHT),
         _partial_index("timed", ["due_at"], TIMED),
         _partial_index("deadline", ["deadline_at"], HAS_DEADLINE),
@@ -125,6 +127,8 @@ class RunRow(Table, table=True):
     queue: str = _column(sa.Text)
     lane: str = _column(Name)
     """Runs of one lane are alike to the dispatcher, which takes turns between lanes."""
+    filed: bool = _column(sa.Boolean, default="0")
+    """It is ready, and a dispatcher has put its lane in the backlog."""
     pinned: bool = _column(sa.Boolean, default="0")
     """It has a process or a workspace on its queue's host, so a cancel is followed by a turn there."""
     holding: bool = _column(sa.Boolean, default="0")
@@ -269,6 +273,38 @@ class LimitRow(Table, table=True):
     cooldown_until: datetime | None = _column(Moment, null=True)
     next_at: datetime | None = _column(Moment, null=True)
     """When the rate allows the next turn."""
+
+
+class LaneRow(Table, table=True):
+    """A lane that has runs in the backlog."""
+
+    __tablename__ = "turnkeeper_lanes"
+    __table_args__ = (
+        sa.Index("turnkeeper_lanes_oldest", "queue", "held_by", "served_at"),
+        sa.Index("turnkeeper_lanes_lightest", "queue", "held_by", "weight", "served_at"),
+        sa.Index("turnkeeper_lanes_tenant", "tenant", "priority"),
+    )
+
+    id: str = _column(Name, key=True)
+    queue: str = _column(sa.Text)
+    tenant: str = _column(sa.Text)
+    priority: int = _column(sa.Integer)
+    asked_subjects: list[str] = _column(Json)
+    held_by: str = _column(sa.Text)
+    """The subject of its gate."""
+    weight: int = _column(sa.Integer)
+    served_at: datetime = _column(Moment)
+
+
+class GateRow(Table, table=True):
+    """When to look again at the lanes of a queue that a subject's limit holds. With an empty subject, none does."""
+
+    __tablename__ = "turnkeeper_gates"
+    __table_args__ = (sa.Index("turnkeeper_gates_due", "queue", "opens_at"),)
+
+    subject: str = _column(sa.Text, key=True)
+    queue: str = _column(sa.Text, key=True)
+    opens_at: datetime = _column(Moment)
 
 
 class HookRow(Table, table=True):
@@ -463,6 +499,8 @@ inbox = MailRow.__table__
 workers = WorkerRow.__table__
 labels = LabelRow.__table__
 limits = LimitRow.__table__
+lanes = LaneRow.__table__
+gates = GateRow.__table__
 hooks = HookRow.__table__
 hook_calls = HookCallRow.__table__
 schedules = ScheduleRow.__table__

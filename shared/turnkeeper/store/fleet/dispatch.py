@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,17 +14,14 @@ from turnkeeper.model import RunError, Status
 from turnkeeper.store.db import notifications, tables
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
-from turnkeeper.store.db.dialects import is_postgresql
-from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, of_kind, runs
-from turnkeeper.store.fleet import limits
+from turnkeeper.store.db.tables import HAS_DEADLINE, IN_FLIGHT, QUEUED_CHILD, READY, TIMED, gates, of_kind, runs
+from turnkeeper.store.fleet import backlog, limits
 from turnkeeper.store.run import controls, trees, unreadable
 from turnkeeper.store.run.filters import Only, within
 from turnkeeper.store.run.transitions import LockedRun, locked
 from turnkeeper.store.turn.claims import Ticket
 
-_ADVISORY_LOCK = 0x7475726E6B_02
 _BATCH = 500
-_NOW = sa.select(now())
 _HOLDER = sa.case((runs.c.sessions.is_not(None), runs.c.worker))
 _TICKET = (runs.c.id, runs.c.epoch, runs.c.name, runs.c.step, runs.c.queue, _HOLDER)
 
@@ -38,56 +33,25 @@ def _unlocked(*conditions: Any) -> sa.ColumnElement[bool]:
 
 
 def _stamp(condition: Any) -> sa.Executable:
-    return sa.update(runs).where(_unlocked(condition)).values(published_at=now()).returning(*_TICKET)
+    return sa.update(runs).where(_unlocked(condition)).values(published_at=now(), filed=False).returning(*_TICKET)
 
 
 _MARK_PUBLISHED = _stamp(runs.c.id.in_(sa.bindparam("run_ids", expanding=True)) & READY)
 _FEW = 8
-_OF_LANE = (runs.c.lane, runs.c.queue, runs.c.name, runs.c.tenant, runs.c.priority, runs.c.asked_subjects)
+_SOON = sa.select(gates.c.opens_at).where(gates.c.queue.in_(sa.bindparam("queues", expanding=True)))
+_SOON = _SOON.where(gates.c.opens_at <= now(sa.literal_column("1")))
 _STATE = sa.select(
-    now().label("clock"), sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(), limits.ANY_IN_FORCE
+    now().label("clock"),
+    sa.select(sa.func.min(runs.c.due_at)).where(TIMED).scalar_subquery(),
+    _SOON.where(gates.c.opens_at > now()).with_only_columns(sa.func.min(gates.c.opens_at)).scalar_subquery(),
+    _SOON.where(gates.c.opens_at <= now()).exists(),
+    limits.ANY_IN_FORCE,
+    sa.select(sa.func.min(runs.c.published_at)).where(IN_FLIGHT).scalar_subquery(),
 ).subquery()
-# A literal limit, since PostgreSQL would plan a parameter's anew each time.
-_FIRST_READY = (
-    sa.select(runs.c.id, runs.c.due_at, *_OF_LANE)
-    .where(READY)
-    .order_by(runs.c.lane, runs.c.due_at)
-    .limit(sa.literal_column(str(_FEW + 1)))
-    .subquery()
-)
-_OUTLOOK = sa.select(_STATE, _FIRST_READY).outerjoin(_FIRST_READY, sa.true()).order_by(_FIRST_READY.c.due_at)
-
-# A skip scan: one probe of the index for each lane, however many runs the lane holds.
-_NEXT_LANE = f"SELECT lane FROM turnkeeper_runs WHERE {READY.text} AND lane > {{}} ORDER BY lane LIMIT 1"
-_LANES = sa.text(f"""
-WITH RECURSIVE lanes (lane) AS (
-    SELECT ({_NEXT_LANE.format(":after")})
-    UNION ALL
-    SELECT ({_NEXT_LANE.format("lanes.lane")}) FROM lanes WHERE lanes.lane IS NOT NULL
-)
-SELECT head.lane, head.queue, head.name, head.tenant, head.priority, head.asked_subjects
-FROM (SELECT lane FROM lanes WHERE lane IS NOT NULL LIMIT :limit) AS found
-JOIN turnkeeper_runs AS head
-ON head.id = (SELECT id FROM turnkeeper_runs WHERE {READY.text} AND lane = found.lane ORDER BY due_at LIMIT 1)
-ORDER BY head.lane
-""")
-_HEADS = (
-    sa.select(runs.c.id)
-    .where(READY, runs.c.lane == sa.bindparam("lane"))
-    .order_by(runs.c.due_at)
-    .limit(sa.bindparam("limit"))
-)
+_FIRST_ARRIVALS = backlog.newest_arrivals(_FEW + 1).subquery()
+_OUTLOOK = sa.select(_STATE, _FIRST_ARRIVALS).outerjoin(_FIRST_ARRIVALS, sa.true())
 _ALIKE = (runs.c.queue, runs.c.tenant, runs.c.status, runs.c.subjects, runs.c.limited)
 _LOAD = sa.select(*_ALIKE, sa.func.count()).where(IN_FLIGHT).group_by(*_ALIKE)
-
-
-class Lane(NamedTuple):
-    id: str
-    queue: str
-    name: str
-    tenant: str
-    priority: int
-    asked_subjects: tuple[str, ...]
 
 
 class Load(NamedTuple):
@@ -102,38 +66,23 @@ class Load(NamedTuple):
 class Outlook(NamedTuple):
     next_timer: float | None
     """Seconds until a waiting run is due."""
+    next_gate: float | None
+    """Seconds until a gate opens, if one does within a second."""
+    has_gate_due: bool
     has_limits: bool
-    ready: dict[Lane, list[str]] | None
-    """Each lane's ready runs, longest ready first. None if there are more than a few."""
+    is_busy: bool
+    """A turn is in flight."""
+    arrivals: backlog.Arrivals | None
+    """None if there are more than a few."""
 
 
-def outlook(connection: sa.Connection) -> Outlook:
+def outlook(connection: sa.Connection, queues: Sequence[str]) -> Outlook:
     """One statement that says which others a pass can do without."""
-    rows = connection.execute(_OUTLOOK).all()
-    ready: dict[Lane, list[str]] = {}
-    for row in rows if rows[0].id else ():
-        ready.setdefault(Lane._make((*row[-6:-1], tuple(row.asked_subjects))), []).append(row.id)
-    clock, due_at, has_limits = rows[0][:3]
-    next_timer = due_at and max((due_at - clock).total_seconds(), 0)
-    return Outlook(next_timer, bool(has_limits), ready if len(rows) <= _FEW else None)
-
-
-def lock_dispatching(connection: sa.Connection) -> datetime:
-    """Wait for the other dispatchers, so as to count what they have published. Returns the time."""
-    if is_postgresql(connection):
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
-    return connection.execute(_NOW).scalar_one()
-
-
-def lanes(connection: sa.Connection, after: str, limit: int) -> list[Lane]:
-    """The lanes that have a run ready."""
-    rows = connection.execute(_LANES, {"after": after, "limit": limit})
-    return [Lane._make((*row[:-1], tuple(json.loads(row[-1])))) for row in rows]
-
-
-def heads(connection: sa.Connection, lane: Lane, limit: int, only: Only | None) -> list[str]:
-    """The lane's runs that have been ready for longest."""
-    return list(connection.scalars(_HEADS.where(within(only)) if only else _HEADS, {"lane": lane.id, "limit": limit}))
+    rows = connection.execute(_OUTLOOK, {"queues": queues}).all()
+    clock, *times, has_gate_due, has_limits, is_busy = rows[0][:6]
+    next_timer, next_gate = (at and max((at - clock).total_seconds(), 0) for at in times)
+    arrivals = backlog.by_lane(rows if rows[0].id else ()) if len(rows) <= _FEW else None
+    return Outlook(next_timer, next_gate, bool(has_gate_due), bool(has_limits), bool(is_busy), arrivals)
 
 
 def load(connection: sa.Connection) -> list[Load]:
@@ -150,15 +99,22 @@ def mark_published(connection: sa.Connection, run_ids: list[str], subjects: list
 def mark_limited(connection: sa.Connection, subjects: list[str]) -> None:
     """For the runs in flight that were published under no limit, when one has come into force."""
     _recall(connection, runs.c.subjects == subjects, ~runs.c.limited)
+    notifications.notify(connection, notifications.WORK)
 
 
-def apply_limit(connection: sa.Connection, subject: str) -> None:
-    """A limit that was just set holds for the turns that are already in the broker too."""
-    lock_dispatching(connection)
-    in_force = limits.in_force(connection)
-    for subjects in {tuple(each.subjects) for each in load(connection)}:
-        if subject in (limit.subject for limit in limits.applying(in_force, subjects).values()):
-            _recall(connection, runs.c.subjects == list(subjects))
+@contextmanager
+def changing_limit(database: Database, subject: str) -> Iterator[sa.Connection]:
+    """The new limit holds for the runs that the old one held, and for the turns that are already in the broker."""
+    with database.transaction() as connection:
+        backlog.lock(connection)  # Before the limit's row, in which a dispatcher notes its pace.
+        yield connection
+        backlog.reopen_for(connection, subject)
+        in_flight = {tuple(each.subjects) for each in load(connection)}
+        in_force = limits.in_force(connection, set().union(*in_flight))
+        for subjects in in_flight:
+            if subject in (limit.subject for limit in limits.applying(in_force, subjects).values()):
+                _recall(connection, runs.c.subjects == list(subjects))
+        notifications.notify(connection, notifications.WORK)
 
 
 def _recall(connection: sa.Connection, *conditions: Any) -> None:
@@ -169,7 +125,6 @@ def _recall(connection: sa.Connection, *conditions: Any) -> None:
         "published_at": sa.case((~is_out, runs.c.published_at)),
     }
     connection.execute(sa.update(runs).where(_unlocked(IN_FLIGHT, *conditions)).values(limited=True, **voided))
-    notifications.notify(connection, notifications.WORK)
 
 
 def unclaimed(connection: sa.Connection, only: Only | None) -> list[tuple[Ticket, float]]:
@@ -243,7 +198,9 @@ def wake_due(database: Database) -> None:
 def pass_time(database: Database) -> None:
     """For tests: make every time that a run or a cooldown waits for come now."""
     with database.transaction() as connection:
+        backlog.lock(connection)
         connection.execute(sa.update(tables.limits).values(cooldown_until=None))
+        backlog.reopen(connection)
         waiting = connection.scalars(sa.select(runs.c.id).where(TIMED)).all()
     for run_id in waiting:
         with database.transaction() as connection, locked(connection, run_id) as run:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,6 @@ from turnkeeper import queues, times
 from turnkeeper.errors import InvalidInput
 from turnkeeper.model import Limit
 from turnkeeper.starts import check_label
-from turnkeeper.store.db import notifications
 from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import limits
@@ -24,10 +24,10 @@ _RULES = (limits.c.concurrency, limits.c.rate, limits.c.hours)
 _HAS_RULE = sa.or_(*(rule.is_not(None) for rule in _RULES))
 _COOLING = limits.c.cooldown_until > now()
 ANY_IN_FORCE = sa.exists().where(_HAS_RULE | _COOLING)
-_IN_FORCE = (
-    sa.select(limits.c.subject, *_RULES, sa.case((_COOLING, limits.c.cooldown_until)).label("cooldown_until"))
-    .where(_HAS_RULE | _COOLING)
-    .order_by(limits.c.subject)
+_SHOWN = (limits.c.subject, *_RULES, sa.case((_COOLING, limits.c.cooldown_until)).label("cooldown_until"))
+_IN_FORCE = sa.select(*_SHOWN).where(_HAS_RULE | _COOLING).order_by(limits.c.subject)
+_OF_SUBJECTS = sa.select(*_SHOWN, limits.c.next_at, (_HAS_RULE | _COOLING).label("is_in_force")).where(
+    limits.c.subject.in_(sa.bindparam("subjects", expanding=True))
 )
 
 
@@ -56,14 +56,12 @@ def put(connection: sa.Connection, subject: str, concurrency: int | None, rate: 
     if subject.startswith("provider:"):
         accounts = limits.c.subject.startswith(f"account:{subject.partition(':')[2]}:", autoescape=True)
         connection.execute(sa.update(limits).where(accounts).values(cooldown_until=None))
-    notifications.notify(connection, notifications.WORK)
 
 
 def amend(connection: sa.Connection, subject: str, rules: Mapping[str, Any]) -> None:
     """Set these rules, or with None remove one. The subject's others stay, and so does its cooldown."""
     _check(subject, *map(rules.get, ("concurrency", "rate", "hours")))
     _upsert(connection, subject, **rules, **({"next_at": None} if "rate" in rules else {}))
-    notifications.notify(connection, notifications.WORK)
 
 
 def _check(subject: str, concurrency: int | None, rate: str | None, hours: str | None) -> None:
@@ -88,20 +86,31 @@ def cool_down(connection: sa.Connection, subject: str, until: datetime) -> None:
     )
 
 
-def in_force(connection: sa.Connection) -> dict[str, Limit]:
+def in_force(connection: sa.Connection, subjects: Collection[str] | None = None) -> dict[str, Limit]:
+    """All of them, or those that can apply to these subjects."""
+    if subjects is not None:
+        return with_paces(connection, subjects)[0]
     return {row["subject"]: Limit(**row) for row in connection.execute(_IN_FORCE).mappings()}
 
 
-def paces(connection: sa.Connection) -> dict[str, datetime]:
-    """When each rate that is used up allows its next turn."""
-    query = sa.select(limits.c.subject, limits.c.next_at).where(limits.c.next_at > now(-1))
-    return {row.subject: row.next_at for row in connection.execute(query)}
+def with_paces(connection: sa.Connection, subjects: Collection[str]) -> tuple[dict[str, Limit], dict[str, datetime]]:
+    """The limits that can apply to these subjects, and when each one's rate allows its next turn."""
+    rows = connection.execute(_OF_SUBJECTS, {"subjects": [EACH_TENANT, *subjects]}).all()
+    found = {row.subject: Limit.model_validate(row, from_attributes=True) for row in rows if row.is_in_force}
+    return found, {row.subject: row.next_at for row in rows if row.next_at}
 
 
-def set_pace(connection: sa.Connection, subject: str, next_at: datetime) -> None:
-    _upsert(connection, subject, next_at=next_at)
+def set_paces(connection: sa.Connection, paces: Mapping[str, datetime]) -> None:
+    if paces:
+        rows = [{"subject": subject, "next_at": paces[subject]} for subject in sorted(paces)]
+        connection.execute(_setting(connection.dialect.name, ("next_at",)), rows)
 
 
 def _upsert(connection: sa.Connection, subject: str, **values: Any) -> None:
-    statement = insert(connection, limits).values(subject=subject, **values)
-    connection.execute(statement.on_conflict_do_update(index_elements=["subject"], set_=values))
+    connection.execute(_setting(connection.dialect.name, tuple(values)), {"subject": subject, **values})
+
+
+@cache
+def _setting(dialect: str, columns: tuple[str, ...]) -> sa.Executable:
+    new = insert(dialect, limits)
+    return new.on_conflict_do_update(index_elements=["subject"], set_={name: new.excluded[name] for name in columns})

@@ -92,8 +92,9 @@ def workers(connection: sa.Connection) -> list[WorkerState]:
 
 def limits_for(connection: sa.Connection, tenant: str | None) -> list[Limit]:
     """All that are in force, or the one that is on this tenant."""
-    in_force = limits.in_force(connection)
-    return [*(in_force if tenant is None else limits.applying(in_force, [f"tenant:{tenant}"])).values()]
+    own = None if tenant is None else [f"tenant:{tenant}"]
+    in_force = limits.in_force(connection, own)
+    return [*(limits.applying(in_force, own) if own else in_force).values()]
 
 
 def _live(tenant: str | None) -> list[Any]:

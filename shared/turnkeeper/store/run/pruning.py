@@ -20,7 +20,7 @@ from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.db.dialects import insert
 from turnkeeper.store.db.tables import leftovers, runs, threads
-from turnkeeper.store.fleet import usage
+from turnkeeper.store.fleet import backlog, usage
 from turnkeeper.store.run import records
 from turnkeeper.store.thread import starting
 
@@ -114,6 +114,7 @@ def erase_tenant(database: Database, tenant: str) -> int:
     theirs = runs.c.tenant == tenant
     with database.transaction() as connection:
         _refuse_live(connection.execute(sa.select(runs.c.id).where(tables.LIVE, theirs).limit(1)).all())
+        backlog.forget(connection, tenant)
         connection.execute(sa.delete(tables.tokens).where(tables.tokens.c.tenant == tenant))
         connection.execute(sa.delete(tables.tickets).where(tables.tickets.c.tenant == tenant))
         connection.execute(sa.delete(tables.limits).where(tables.limits.c.subject == f"tenant:{tenant}"))

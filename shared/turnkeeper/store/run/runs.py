@@ -151,8 +151,14 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
             _add_descendants_requests(connection, run)
         _add_pending_messages(connection, run)
     if any(run.status in (Status.QUEUED, Status.RUNNING) for run in found):
-        alive, in_force = workers.alive(connection), limits.in_force(connection)
+        alive = workers.alive(connection)
         defaults = {queue: each.subjects.get(queue, []) for each in alive if not each.draining for queue in each.queues}
+        subjects = {
+            row.id: limits.subjects_of(row.queue, row.tenant, row.asked_subjects, defaults[row.queue])
+            for row in rows
+            if row.status == Status.QUEUED and row.queue in defaults
+        }
+        in_force = limits.in_force(connection, set().union(*subjects.values())) if subjects else {}
         for run, row in zip(found, rows, strict=True):
             if run.status == Status.RUNNING and run.worker not in {worker.id for worker in alive}:
                 run.reason = (
@@ -160,10 +166,8 @@ def _explained(connection: sa.Connection, rows: Sequence[Any]) -> list[RunInfo]:
                 )
             elif run.status == Status.QUEUED and row.queue not in defaults:
                 run.reason = queues.why_unserved(row.queue)
-            elif run.status == Status.QUEUED:
-                subjects = limits.subjects_of(row.queue, run.tenant, row.asked_subjects, defaults[row.queue])
-                if applying := limits.applying(in_force, subjects):
-                    run.reason = f"It is under these limits: {', '.join(map(str, applying.values()))}"
+            elif applying := limits.applying(in_force, subjects.get(run.id, ())):
+                run.reason = f"It is under these limits: {', '.join(map(str, applying.values()))}"
     return found
 
 

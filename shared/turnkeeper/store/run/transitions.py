@@ -216,6 +216,8 @@ class LockedRun:
 
     def _stamp(self) -> None:
         self.set(seq=self.seq + len(self._events), updated_at=self.now)
+        if self.filed:  # If it is still ready, a dispatcher files it again.
+            self.set(filed=False)
 
     def _channels(self) -> list[str]:
         """Those to notify of the changes."""

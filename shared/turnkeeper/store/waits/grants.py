@@ -38,7 +38,8 @@ def grantable(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) ->
     """The runs whose pending requests could be granted now."""
     if not (rows := connection.execute(_PENDING.where(*conditions)).all()):
         return []
-    taken, in_force = holds.holders(connection, {row.name for row in rows}), limits.in_force(connection)
+    names = {row.name for row in rows}
+    taken, in_force = holds.holders(connection, names), limits.in_force(connection, names)
     found: dict[str, None] = {}
     for row in rows:
         lent = row.depth > 1  # It may have a driver.

@@ -53,7 +53,7 @@ def take(run: LockedRun, wants: Sequence[Want]) -> tuple[str | None, str]:
     above = list(run.ancestors()) if rows else []
     drivers = {each.id for each in above if kinds.of(each).has_workspace}
     own = {run.id, *(each.id for each in above), *(row.run_id for row in rows if row.parent_id in drivers)}
-    in_force, obstacles = limits.in_force(connection), {}
+    in_force, obstacles = limits.in_force(connection, names), {}
     for want in wants:
         others = [row.run_id for row in rows if row.name == want.name and row.run_id not in own]
         if (found := obstacle(want, len(others), in_force.get(want.name), run.now)) is None:
