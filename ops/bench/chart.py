@@ -6,7 +6,7 @@ from html import escape
 from contestants import TITLES
 from report import QUICK
 from results import Results
-from targets import number
+from targets.checks import number
 
 _WIDTH, _LABEL, _BAR, _LINE = 380, 125, 190, 20
 # It has a background of its own, since a page's theme need not be the one that the system prefers.

@@ -49,8 +49,11 @@ class Hosts(list[Host]):
     def processes(self) -> dict[str, int]:
         return {f"worker {number}": host.pid for number, host in enumerate(self, 1)}
 
+    async def call(self, verb: str, argument: str) -> str:
+        return await min(self, key=lambda host: len(host.calls)).call(verb, argument)
+
     async def run(self, script: Script) -> str:
-        return await min(self, key=lambda host: len(host.calls)).call("run", script.prompt)
+        return await self.call("run", script.prompt)
 
 
 @asynccontextmanager

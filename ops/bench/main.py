@@ -21,9 +21,9 @@ import servers
 import sizes
 from contestants import TITLES
 from results import Results
-from targets import number
+from targets.checks import number
 
-_MEASURES = {name: importlib.import_module(f"measures.{name}") for name in measures.NAMES}
+_MEASURES = {name: importlib.import_module(f"measures.{name}") for name in (*measures.BY_DEFAULT, *measures.ON_REQUEST)}
 
 
 def main() -> None:
@@ -61,7 +61,8 @@ async def _measure_all(plans: dict[str, measures.Plan], results: Results, out: P
 
 
 def _parse_options() -> tuple[argparse.Namespace, dict[str, measures.Plan]]:
-    listed = [f"  {name:12}{each.__doc__.splitlines()[0]} [{each.ROUNDS}]" for name, each in _MEASURES.items()]
+    listed = [f"  {name:13}{each.__doc__.splitlines()[0]} [{each.ROUNDS}]" for name, each in _MEASURES.items()]
+    listed.insert(len(measures.BY_DEFAULT), "and only on request:")
     parser = argparse.ArgumentParser(
         prog="ops/bench/run",
         description=__doc__,
@@ -91,7 +92,7 @@ def _parse_options() -> tuple[argparse.Namespace, dict[str, measures.Plan]]:
 def _plans(options: argparse.Namespace) -> dict[str, measures.Plan]:
     plans = {}
     wanted = [name for name in TITLES if name in options.only]
-    for measure in [name for name in _MEASURES if name in options.only] or _MEASURES:
+    for measure in [name for name in _MEASURES if name in options.only] or measures.BY_DEFAULT:
         module = _MEASURES[measure]
         able = (*module.CONTESTANTS, *getattr(module, "ON_REQUEST", ()))
         if names := [name for name in wanted if name in able] if wanted else module.CONTESTANTS:

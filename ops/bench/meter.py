@@ -2,8 +2,29 @@
 
 import time
 from collections.abc import Mapping
+from typing import Self
 
 import psutil
+
+
+class Meter:
+    """The seconds that pass within its block, and the CPU seconds that each process spends in them."""
+
+    def __init__(self, processes: Mapping[str, int]) -> None:
+        self._processes = processes
+
+    def __enter__(self) -> Self:
+        self._before, self._began = cpu_seconds(self._processes), time.monotonic()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.elapsed = time.monotonic() - self._began
+        self.spent = {name: now - self._before[name] for name, now in cpu_seconds(self._processes).items()}
+        self.total = sum(self.spent.values())
+
+    def milliseconds_each(self, count: int) -> dict[str, float]:
+        by_process = {f"{name} ms": each * 1000 / count for name, each in self.spent.items()}
+        return {"processes_ms": self.total * 1000 / count} | by_process
 
 
 def cpu_seconds(processes: Mapping[str, int]) -> dict[str, float]:

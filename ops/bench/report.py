@@ -6,11 +6,11 @@ from statistics import median
 import targets
 from contestants import TITLES
 from results import Results
-from targets import Check, number
+from targets.checks import Check, number
 
 QUICK = "Quick mode: smaller sizes than the targets are set for."
 
-_CPU_MEASURES = ("short", "long", "throughput")
+_CPU_MEASURES = ("short", "long", "throughput", "streams")
 _SERVER_COSTS = {
     "postgres ms": "PostgreSQL's CPU, ms",
     "statements": "statements, with BEGIN and COMMIT",

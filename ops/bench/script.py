@@ -15,6 +15,13 @@ class Note(NamedTuple):
     at: float
 
 
+class Piece(NamedTuple):
+    """Some of a streamed answer, and when its reader got it."""
+
+    at: float
+    text: str
+
+
 @dataclass(frozen=True)
 class Script:
     turns: int
@@ -28,6 +35,7 @@ class Script:
     """Turns before this one are not noted, do not wait and are not held."""
     tokens: int = 0
     """The length of a streamed answer, which takes one turn."""
+    children: int = 0
 
     TOKENS_A_SECOND: ClassVar[int] = 50
 
@@ -42,6 +50,11 @@ class Script:
     def check(self, answer: str) -> None:
         if answer != (expected := answer_to((self.turns - 1) * PAGE_BYTES)):
             raise RuntimeError(f"A run answered {answer!r}, not {expected!r}.")
+
+    def check_stream(self, pieces: list[Piece]) -> None:
+        moments = [float(token) for token in "".join(piece.text for piece in pieces).split()]
+        if [round((each - moments[0]) * self.TOKENS_A_SECOND) for each in moments] != [*range(self.tokens)]:
+            raise RuntimeError(f"A stream did not have its {self.tokens} tokens in order: {moments}")
 
     async def think(self, turn: int) -> None:
         if turn < self.first:
@@ -73,3 +86,8 @@ def answer_to(bytes_read: int) -> str:
 def token_due(moment: float) -> str:
     """A token says when it was due, so that its reader can tell how late it is."""
     return f"{moment:.4f} "
+
+
+def lateness(pieces: list[Piece]) -> list[float]:
+    """In seconds, for each token."""
+    return [piece.at - float(token) for piece in pieces for token in piece.text.split()]

@@ -38,6 +38,11 @@ class Database(Server):
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else []
 
+    def settle(self) -> None:
+        """After filling it. The server would do both within minutes, and they are a cost of the filling."""
+        self.query("VACUUM ANALYZE")
+        self.query("CHECKPOINT")
+
     def growth_from_now(self, *, vacuum: bool = False) -> Callable[[], int]:
         """Empty tables are not to be vacuumed, since that would mislead the planner."""
         empty = self._size(vacuum=vacuum)

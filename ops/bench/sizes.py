@@ -11,6 +11,11 @@ class Sizes:
     stored_turns: tuple[int, ...] = (10, 100, 1000)
     stored_sample: int = 400
     """The turns to store of each length, since a table grows by whole pages."""
+    held_tenants: int = 10_000
+    backlogged_tenants: int = 500
+    children: int = 300
+    streams: int = 100
+    tokens: int = 500
     hop_runs: int = 10
     crowd: int = 1000
     crowd_wait: float = 10
@@ -26,6 +31,10 @@ QUICK = Sizes(
     long_turns=50,
     stored_turns=(10, 30),
     stored_sample=60,
+    held_tenants=1000,
+    backlogged_tenants=100,
+    children=60,
+    tokens=100,
     hop_runs=3,
     crowd=200,
     crowd_wait=2,

@@ -1,16 +1,17 @@
 """One module a contestant. Its `enter(folder, workers)` starts it, and a peer's `serve(url)` is one of its workers."""
 
 import importlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import servers
-from script import Script
+from script import Piece, Script
 
 TITLES = {
     "turnkeeper": "Turnkeeper",
     "turnkeeper_full": "Turnkeeper, full",
+    "turnkeeper_api": "Turnkeeper, API",
     "dbos": "DBOS",
     "dbos_queue": "DBOS, queued",
     "temporal": "Temporal",
@@ -29,6 +30,7 @@ class Contestant:
     """The process id of each server and worker, by the name to report it under."""
     growth_from_now: Callable[..., Callable[[], int]] | None = None
     """Gives a function that says how many bytes its store has gained."""
+    stream: Callable[[Script], Awaitable[list[Piece]]] | None = None
 
 
 @asynccontextmanager
@@ -36,3 +38,9 @@ async def enter(name: str, workers: int = 1) -> AsyncIterator[Contestant]:
     with servers.scratch() as folder:
         async with importlib.import_module(f"contestants.{name}").enter(folder, workers) as contestant:
             yield contestant
+
+
+@asynccontextmanager
+async def enter_all(names: Sequence[str], workers: int = 1) -> AsyncIterator[dict[str, Contestant]]:
+    async with AsyncExitStack() as stack:
+        yield {name: await stack.enter_async_context(enter(name, workers)) for name in names}

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -18,12 +19,19 @@ SOURCE = "scripted.pydantic_agent:agent"
 _ANNOUNCED = "SELECT count(*) FROM turnkeeper_workers WHERE started_at >= %s"
 
 
+def start_options(script: Script, **others: Any) -> dict[str, Any]:
+    # A graph counts two turns for each of the script's, and a parent one for each child.
+    return {"deps": scripted.DEPS, "max_turns": 2 * script.turns + script.children} | others
+
+
 @asynccontextmanager
 async def on(
     fleet: servers.Fleet, workers: int = 1, *arguments: str, source: str = SOURCE
 ) -> AsyncIterator[Contestant]:
-    async def run(script: Script) -> str:
-        started = await client.start(scripted.NAME, script.prompt, deps=scripted.DEPS, max_turns=script.turns)
+    """Its `run` also takes another agent's name, and further options of `start`."""
+
+    async def run(script: Script, name: str = scripted.NAME, **options: Any) -> Any:
+        started = await client.start(name, script.prompt, **start_options(script, **options))
         return await client.result(started.id)
 
     def all_announced() -> bool:

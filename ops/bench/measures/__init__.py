@@ -4,14 +4,20 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from load import Figures
+import contestants
+import load
+from script import Script
 from sizes import Sizes
 
 T = TypeVar("T")
 
-NAMES = ("short", "long", "throughput", "storage", "resume", "hop", "crowd", "waiting", "scaling", "ceiling")
+BY_DEFAULT = (
+    *("short", "long", "throughput", "storage"),
+    *("held", "newcomer", "limit", "first_token", "streams", "children", "crowd"),
+)
+ON_REQUEST = ("resume", "hop", "waiting", "scaling", "ceiling")
 
-Trials = AsyncIterator[tuple[str, Figures]]
+Trials = AsyncIterator[tuple[str, load.Figures]]
 """The figures of each trial, with its contestant's name."""
 
 
@@ -22,8 +28,17 @@ class Plan:
     sizes: Sizes
 
 
-def interleaved(entrants: Sequence[T], rounds: int) -> Iterator[T]:
+def interleaved(entrants: Sequence[T], rounds: int, first: int = 0) -> Iterator[T]:
     """Each round starts with another, so a drift in the machine favours none."""
-    for number in range(rounds):
-        first = number % len(entrants)
-        yield from (*entrants[first:], *entrants[:first])
+    for number in range(first, first + rounds):
+        start = number % len(entrants)
+        yield from (*entrants[start:], *entrants[:start])
+
+
+async def side_by_side(plan: Plan, script: Script, in_flight: int = 1, seconds: float = 0, workers: int = 1) -> Trials:
+    """All the contestants are started once. One has the load at a time, while the others idle."""
+    async with contestants.enter_all(plan.names, workers) as entered:
+        for contestant in entered.values():
+            await load.warm_up(contestant, in_flight)
+        for name in interleaved(plan.names, plan.rounds):
+            yield name, await load.cost(entered[name], script, in_flight, seconds)

@@ -5,16 +5,14 @@ Two fleets idle side by side, one with no runs, so CPU is that of each one's pro
 """
 
 import asyncio
-import time
 
 import redis
 
 import load
 import scripted
 import servers
-from contestants import Contestant, turnkeeper
+from contestants import turnkeeper
 from measures import Plan, Trials
-from meter import cpu_seconds
 from patience import until
 from script import Script
 from sizes import Sizes
@@ -42,7 +40,7 @@ async def trials(plan: Plan) -> Trials:
             copy = await _fill(full, plan.sizes)
             await asyncio.sleep(2)
             for _ in range(plan.rounds):
-                idle = await asyncio.gather(*(_idle_ms(each, plan.sizes.idle_seconds) for each in (none, many)))
+                idle = await asyncio.gather(*(load.idle_ms(each, plan.sizes.idle_seconds) for each in (none, many)))
                 figures = {"runs": full.database.query(_WAITING)[0][0], "idle_ms_none": idle[0], "idle_ms": idle[1]}
                 yield "turnkeeper", figures | _in_redis(full, "") | _in_redis(empty, "_none")
             await _approve(full, copy)  # Shows that the copies are runs like any other.
@@ -62,9 +60,7 @@ async def _fill(fleet: servers.Fleet, sizes: Sizes) -> str:
         database.query(f"CREATE TABLE copies AS SELECT gen_random_uuid()::text AS id FROM generate_series(1, {count})")
         for table, key in (("runs", "id"), ("records", "run_id"), ("events", "run_id")):
             database.query(_COPY.format(table=f"turnkeeper_{table}", key=key, run=run.id))
-    # The server would do both within minutes, and they are a cost of the filling, not of waiting.
-    database.query("VACUUM ANALYZE")
-    database.query("CHECKPOINT")
+    database.settle()
     return database.query("SELECT id FROM copies LIMIT 1")[0][0]
 
 
@@ -75,14 +71,6 @@ async def _approve(fleet: servers.Fleet, run: str) -> None:
         if fleet.client.get(run).status == "waiting":
             fleet.client.approve(run)
     _SCRIPT.check(fleet.client.result(run, 60))
-
-
-async def _idle_ms(contestant: Contestant, seconds: float) -> float:
-    """CPU a second, of the worker and both servers."""
-    before, began = cpu_seconds(contestant.processes), time.monotonic()
-    await asyncio.sleep(seconds)
-    after = cpu_seconds(contestant.processes)
-    return sum(after[name] - before[name] for name in contestant.processes) * 1000 / (time.monotonic() - began)
 
 
 def _in_redis(fleet: servers.Fleet, suffix: str) -> load.Figures:

@@ -12,6 +12,8 @@ from typing import Any
 from script import PAGE_BYTES
 
 NAME = "scripted"
+OTHER = "other"
+COMMIT_TIMES = "commit-times"
 MODEL = "gpt-4o"
 URL_VARIABLE = "SCRIPTED_PROVIDER_URL"
 
