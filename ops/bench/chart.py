@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from html import escape
 
 from contestants import TITLES
+from load import SHORT
 from report import QUICK
 from results import Results
 from targets.checks import number
+from targets.peers import superstep_ms
 
-_WIDTH, _LABEL, _BAR, _LINE = 380, 125, 190, 20
+_WIDTH, _LABEL, _BAR, _LINE = 400, 155, 185, 20
 # It has a background of its own, since a page's theme need not be the one that the system prefers.
 _STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --ours: #0969da; --theirs: #8c959f; font: 12px system-ui, sans-serif }
@@ -43,6 +45,11 @@ def _panels(results: Results) -> Iterator[tuple[str, dict[str, float]]]:
     yield "CPU ms a turn, 10 turns (less is better)", results.medians("short", "processes_ms")
     yield f"CPU ms a turn, {long} turns (less is better)", results.medians("long", "processes_ms")
     yield "Turns a second (more is better)", results.medians("throughput", "turns_a_second")
+    yield "CPU ms a turn, Agents SDK (less is better)", results.medians("sdk", "processes_ms")
+    yield "CPU ms a workflow's step (less is better)", results.medians("steps", "processes_ms")
+    yield "Steps a second (more is better)", results.medians("steps", "turns_a_second")
+    yield "CPU ms a superstep, 10 turns (less is better)", superstep_ms(results, "graph", SHORT.turns)
+    yield f"CPU ms a superstep, {long} turns (less is better)", superstep_ms(results, "long_graph", long)
     yield f"kB stored a turn, {stored} turns (less is better)", results.medians("storage", f"kB at {stored}")
     yield f"ms to resume a {long}-turn run (less is better)", results.medians("resume", "ms")
 

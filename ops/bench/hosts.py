@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -57,15 +57,17 @@ class Hosts(list[Host]):
 
 
 @asynccontextmanager
-async def start(folder: Path, name: str, url: str, count: int) -> AsyncIterator[Hosts]:
+async def start(
+    folder: Path, name: str, url: str, count: int, python: str = "python", environment: Mapping[str, str] = os.environ
+) -> AsyncIterator[Hosts]:
     hosts = Hosts()
     async with AsyncExitStack() as stack:
         # One after another, since each creates its peer's tables if they are missing.
         for _ in range(count):
             ours, theirs = socket.socketpair()
             with theirs:
-                words = ("python", _MAIN, name, url, str(theirs.fileno()))
-                pid = stack.enter_context(servers.program(folder, os.environ, *words, pass_fds=[theirs.fileno()]))
+                words = (python, _MAIN, name, url, str(theirs.fileno()))
+                pid = stack.enter_context(servers.program(folder, environment, *words, pass_fds=[theirs.fileno()]))
             reader, writer = await asyncio.open_connection(sock=ours)
             stack.callback(writer.close)
             if not await asyncio.wait_for(reader.readline(), 120):

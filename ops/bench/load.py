@@ -14,6 +14,7 @@ Figures = dict[str, float]
 SHORT = Script(10)
 IN_FLIGHT = 8
 """Runs at once for each worker."""
+STEPS_IN_FLIGHT = 16
 WORKERS = min(len(os.sched_getaffinity(0)), 4)
 """One for each core. More than four would pass PostgreSQL's default of 100 connections."""
 

@@ -11,18 +11,13 @@ from pathlib import Path
 
 import psutil
 
-_PACKAGES = ("turnkeeper", "pydantic-ai-slim", "celery", "dbos", "temporalio", "langgraph")
+_PACKAGES = (
+    *("turnkeeper", "celery", "openai", "pydantic-ai-slim", "openai-agents", "langgraph"),
+    *("dbos", "dbos-openai-agents", "absurd-sdk", "temporalio", "langgraph-checkpoint-postgres"),
+)
 _SETTINGS = (
-    "TURNKEEPER_",
-    "DBOS_",
-    "CELERY_",
-    "TEMPORAL_",
-    "LANGCHAIN_",
-    "LANGSMITH_",
-    "LANGGRAPH_",
-    "OTEL_",
-    "PG",
-    "OPENAI_",
+    *("TURNKEEPER_", "CELERY_", "PG", "OPENAI_", "OTEL_"),
+    *("DBOS_", "ABSURD_", "TEMPORAL_", "LANGCHAIN_", "LANGSMITH_", "LANGGRAPH_"),
 )
 
 

@@ -10,7 +10,7 @@ from targets.checks import Check, number
 
 QUICK = "Quick mode: smaller sizes than the targets are set for."
 
-_CPU_MEASURES = ("short", "long", "throughput", "streams")
+_CPU_MEASURES = ("short", "long", "throughput", "steps", "sdk", "graph", "long_graph", "streams")
 _SERVER_COSTS = {
     "postgres ms": "PostgreSQL's CPU, ms",
     "statements": "statements, with BEGIN and COMMIT",
@@ -33,7 +33,7 @@ def markdown(results: Results) -> str:
         f"**{QUICK}**" if results.quick else "",
         f"Medians, with a scripted model, on {results.machine['cpu']}. CPU is that of a contestant's processes.",
         _table(["measure", "figures", "must", "goal"], rows),
-        _table(["measure", "", "CPU ms", "range", "by process"], [*_cpu_rows(results)]),
+        _table(["measure", "", "CPU ms a turn, step or token", "range", "by process"], [*_cpu_rows(results)]),
         _table(["Turnkeeper's servers, in runs of 10 turns", "a turn"], costs),
         _table(["measure", "rounds", "seconds"], [*_effort_rows(results)]),
         *(f"**Failed:** {measure}: {error}" for measure, error in results.failures.items()),

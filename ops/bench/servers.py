@@ -19,7 +19,8 @@ from support.processes import BIN, Process
 from support.servers import Postgres, Redis
 from turnkeeper import Client, Settings
 
-_HERE = Path(__file__).parent
+BENCH = Path(__file__).parent
+
 _SIZE = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables"
 
 
@@ -104,7 +105,7 @@ def program(folder: Path, environment: Mapping[str, str], name: str, *arguments:
 def provider() -> Iterator[None]:
     """The scripted model's server. This process, and those that it starts, find its address in the environment."""
     with scratch() as folder, socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        words = ("python", str(_HERE / "provider.py"), str(listener.fileno()))
+        words = ("python", str(BENCH / "provider.py"), str(listener.fileno()))
         with program(folder, os.environ, *words, pass_fds=[listener.fileno()]):
             os.environ[URL_VARIABLE] = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
             listener.close()
@@ -128,9 +129,16 @@ class Fleet:
 def fleet(folder: Path) -> Iterator[Fleet]:
     """Turnkeeper's servers, with default settings."""
     with postgres() as database, redis(folder) as broker:
-        settings = {"database_url": database.url, "redis_url": broker.url, "home": str(folder / "home")}
-        environment = os.environ | {f"TURNKEEPER_{name.upper()}": value for name, value in settings.items()}
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_HERE), os.environ.get("PYTHONPATH")]))
-        with Client(Settings(**settings)) as client:
+        settings = Settings(database_url=database.url, redis_url=broker.url, home=str(folder / "home"))
+        with Client(settings) as client:
             client.list()  # Creates the schema, whose empty tables must not count as growth.
-            yield Fleet(folder, database, broker, client, environment, Settings(**settings))
+            yield Fleet(folder, database, broker, client, environment_of(folder, database, broker), settings)
+
+
+def environment_of(folder: Path, database: Database, broker: Server) -> dict[str, str]:
+    return os.environ | {
+        "TURNKEEPER_DATABASE_URL": database.url,
+        "TURNKEEPER_REDIS_URL": broker.url,
+        "TURNKEEPER_HOME": str(folder / "home"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(BENCH), os.environ.get("PYTHONPATH")])),
+    }

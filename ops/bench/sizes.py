@@ -18,7 +18,6 @@ class Sizes:
     tokens: int = 500
     hop_runs: int = 10
     crowd: int = 1000
-    crowd_wait: float = 10
     waiting: int = 100_000
     really_waiting: int = 200
     idle_seconds: float = 5
@@ -37,7 +36,6 @@ QUICK = Sizes(
     tokens=100,
     hop_runs=3,
     crowd=200,
-    crowd_wait=2,
     waiting=5000,
     really_waiting=20,
     idle_seconds=3,

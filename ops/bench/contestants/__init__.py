@@ -4,16 +4,27 @@ import importlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import release
 import servers
 from script import Piece, Script
 
 TITLES = {
     "turnkeeper": "Turnkeeper",
     "turnkeeper_full": "Turnkeeper, full",
-    "turnkeeper_api": "Turnkeeper, API",
+    "turnkeeper_api": "Turnkeeper",
+    "turnkeeper_steps": "Turnkeeper",
+    "turnkeeper_sdk": "Turnkeeper, Agents SDK",
+    "turnkeeper_langgraph": "Turnkeeper, LangGraph",
+    "turnkeeper_loop": "Turnkeeper, workflow",
+    "turnkeeper_released": f"Turnkeeper at {release.COMMIT}",
     "dbos": "DBOS",
     "dbos_queue": "DBOS, queued",
+    "dbos_steps": "DBOS",
+    "dbos_sdk": "DBOS, Agents SDK",
+    "dbos_loop": "DBOS, workflow",
+    "absurd": "Absurd",
     "temporal": "Temporal",
     "langgraph": "LangGraph",
     "langgraph_delta": "LangGraph, delta",
@@ -34,9 +45,9 @@ class Contestant:
 
 
 @asynccontextmanager
-async def enter(name: str, workers: int = 1) -> AsyncIterator[Contestant]:
+async def enter(name: str, workers: int = 1, **options: Any) -> AsyncIterator[Contestant]:
     with servers.scratch() as folder:
-        async with importlib.import_module(f"contestants.{name}").enter(folder, workers) as contestant:
+        async with importlib.import_module(f"contestants.{name}").enter(folder, workers, **options) as contestant:
             yield contestant
 
 

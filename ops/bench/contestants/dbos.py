@@ -1,14 +1,11 @@
-"""Pydantic AI's DBOS integration on PostgreSQL. A worker awaits each workflow itself, so DBOS pays for no queue."""
+"""Pydantic AI's DBOS integration."""
 
-import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 
 from dbos import DBOS
 from pydantic_ai.durable_exec.dbos import DBOSDurability
 
-from contestants import Verbs, on_postgres
+from contestants import dbos_runtime, on_postgres
 from script import Script
 from scripted.pydantic_agent import ask, build_agent, fetch
 
@@ -31,14 +28,5 @@ async def result(workflow_id: str) -> str:
     return await (await DBOS.retrieve_workflow_async(workflow_id)).get_result()
 
 
-@asynccontextmanager
-async def serve(url: str) -> AsyncIterator[Verbs]:
-    DBOS(config={"name": "bench", "system_database_url": url, "executor_id": str(os.getpid()), "log_level": "WARNING"})
-    DBOS.launch()
-    try:
-        yield {"run": run, "recover": recover, "result": result}
-    finally:
-        DBOS.destroy()
-
-
+serve = partial(dbos_runtime.serve, {"run": run, "recover": recover, "result": result})
 enter = partial(on_postgres.enter, "dbos")

@@ -26,12 +26,16 @@ def start_options(script: Script, **others: Any) -> dict[str, Any]:
 
 @asynccontextmanager
 async def on(
-    fleet: servers.Fleet, workers: int = 1, *arguments: str, source: str = SOURCE
+    fleet: servers.Fleet,
+    workers: int = 1,
+    *arguments: str,
+    source: str = SOURCE,
+    deps: scripted.Deps | None = scripted.DEPS,
 ) -> AsyncIterator[Contestant]:
     """Its `run` also takes another agent's name, and further options of `start`."""
 
     async def run(script: Script, name: str = scripted.NAME, **options: Any) -> Any:
-        started = await client.start(name, script.prompt, **start_options(script, **options))
+        started = await client.start(name, script.prompt, **start_options(script, deps=deps, **options))
         return await client.result(started.id)
 
     def all_announced() -> bool:
@@ -50,8 +54,12 @@ async def on(
 
 @asynccontextmanager
 async def enter(
-    folder: Path, workers: int, arguments: Sequence[str] = (), source: str = SOURCE
+    folder: Path,
+    workers: int,
+    arguments: Sequence[str] = (),
+    source: str = SOURCE,
+    deps: scripted.Deps | None = scripted.DEPS,
 ) -> AsyncIterator[Contestant]:
     with servers.fleet(folder) as fleet:
-        async with on(fleet, workers, *arguments, source=source) as contestant:
+        async with on(fleet, workers, *arguments, source=source, deps=deps) as contestant:
             yield contestant

@@ -12,7 +12,7 @@ from sizes import Sizes
 T = TypeVar("T")
 
 BY_DEFAULT = (
-    *("short", "long", "throughput", "storage"),
+    *("short", "long", "throughput", "steps", "sdk", "graph", "long_graph", "storage"),
     *("held", "newcomer", "limit", "first_token", "streams", "children", "crowd"),
 )
 ON_REQUEST = ("resume", "hop", "waiting", "scaling", "ceiling")

@@ -1,56 +1,53 @@
-"""What one worker needs for many runs that all wait on their model at once."""
+"""What one worker needs for many runs that all wait on their model at once, today and at an earlier commit."""
 
 import asyncio
 import re
 import time
 from collections import Counter
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 
+import contestants
 import load
-import scripted
 import servers
-from contestants import turnkeeper
-from measures import Plan, Trials
+from measures import Plan, Trials, interleaved
 from patience import until
 from script import Script
-from sizes import Sizes
 
 ROUNDS = 1
-CONTESTANTS = ("turnkeeper",)
+CONTESTANTS = ("turnkeeper", "turnkeeper_released")
 
 
 async def trials(plan: Plan) -> Trials:
-    for _ in range(plan.rounds):
-        yield "turnkeeper", await _trial(plan.sizes)
+    for name in interleaved(plan.names, plan.rounds):
+        yield name, await _trial(name, plan.sizes.crowd)
 
 
-async def _trial(sizes: Sizes) -> load.Figures:
-    with servers.scratch() as folder, servers.fleet(folder) as fleet:
-        # Held as well, or on a slow machine the first would be answered before the last had asked.
-        script = Script(2, str(folder), wait=sizes.crowd_wait, held=True, first=2)
-
-        def start_all() -> list[str]:
-            return [fleet.client.start(scripted.NAME, script.prompt, deps=scripted.DEPS).id for _ in range(sizes.crowd)]
+async def _trial(name: str, runs: int) -> load.Figures:
+    with servers.scratch() as folder:
+        script = Script(2, str(folder), held=True, first=2)
 
         async def run_all() -> float:
-            began, runs = time.time(), await asyncio.to_thread(start_all)
-            await until(lambda: len(script.notes()) >= sizes.crowd, "every run to be with its model", 180, pause=0.25)
-            script.release(2)
-            for run in runs:
-                script.check(await asyncio.to_thread(fleet.client.result, run, 120))
-            return script.notes()[-1].at - began
+            began = time.time()
+            async with asyncio.TaskGroup() as group:
+                group.create_task(load.drive(contestant, script, runs))
+                await until(lambda: len(script.notes()) >= runs, "every run to be with its model", pause=0.25)
+                script.release(2)
+            if len(notes := script.notes()) != runs:
+                raise RuntimeError(f"{runs} runs made {len(notes)} last requests, so some were not in flight at once.")
+            return notes[-1].at - began
 
-        async with turnkeeper.on(fleet, 1, "--concurrency", str(sizes.crowd)) as contestant:
-            worker, port = psutil.Process(contestant.processes["worker 1"]), urlsplit(fleet.database.url).port
+        async with contestants.enter(name, arguments=("--concurrency", str(runs))) as contestant:
+            await load.warm_up(contestant, 1)
+            worker, database = (psutil.Process(contestant.processes[each]) for each in ("worker 1", "postgres"))
+            [port] = [each.laddr.port for each in database.net_connections("tcp4") if each.status == psutil.CONN_LISTEN]
             peaks: Counter[str] = Counter()
             running = asyncio.create_task(run_all())
             while not running.done():
-                await asyncio.wait([running], timeout=0.2)
+                await asyncio.wait([running], timeout=1)
                 peaks |= _footprint(worker, port)
-        return {**peaks, "at_once": len(script.notes()), "seconds_to_fill": running.result()}
+        return {**peaks, "seconds_to_fill": running.result()}
 
 
 def _footprint(worker: psutil.Process, port: int) -> Counter[str]:

@@ -3,7 +3,7 @@
 from measures import Plan, Trials, side_by_side
 from script import Script
 
-ROUNDS = 2
+ROUNDS = 1
 # Temporal's history holds the whole conversation again for each request, and would pass its limit of 50 MB.
 CONTESTANTS = ("turnkeeper", "dbos", "plain")
 ON_REQUEST = ("dbos_queue",)

@@ -10,10 +10,14 @@ from script import Script
 from sizes import Sizes
 
 ROUNDS = 1
-CONTESTANTS = ("turnkeeper", "dbos", "temporal", "langgraph", "langgraph_delta")
+CONTESTANTS = (
+    *("turnkeeper", "turnkeeper_sdk", "turnkeeper_langgraph", "turnkeeper_loop"),
+    *("dbos", "dbos_sdk", "dbos_loop"),
+)
+ON_REQUEST = ("temporal", "langgraph", "langgraph_delta")
 
-# These store the whole conversation again in each turn. A longer run takes gigabytes, or passes Temporal's limit.
-_LONGEST = {"temporal": 100, "langgraph": 100}
+# A longer run takes minutes of DBOS, whose rows do not grow, gigabytes of LangGraph, and passes Temporal's limit.
+_LONGEST_OF_A_PEER = 100
 
 
 async def trials(plan: Plan) -> Trials:
@@ -26,14 +30,14 @@ async def trials(plan: Plan) -> Trials:
 
 
 async def _trial(name: str, sizes: Sizes) -> load.Figures:
-    # Their turns are so large that a page more or less does not show.
-    sample = sizes.stored_sample / 5 if name in _LONGEST else sizes.stored_sample
     figures = {}
     async with contestants.enter(name) as contestant:
         await load.drive(contestant, Script(3))
         for turns in sizes.stored_turns:
-            if turns <= _LONGEST.get(name, turns):
+            if turns <= _LONGEST_OF_A_PEER or name.startswith("turnkeeper"):
                 grown = contestant.growth_from_now(vacuum=True)
-                stored = sum([await load.drive(contestant, Script(turns)) for _ in range(math.ceil(sample / turns))])
+                stored = sum(
+                    [await load.drive(contestant, Script(turns)) for _ in range(math.ceil(sizes.stored_sample / turns))]
+                )
                 figures[f"kB at {turns}"] = grown() / stored / 1000
     return figures

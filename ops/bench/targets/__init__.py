@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from results import Results
-from targets import operation, peers, scale
+from targets import operation, peers, scale, stored
 from targets.checks import Row
 
 _ROWS = (
-    *(peers.short, peers.long, peers.throughput, peers.storage),
+    *(peers.short, peers.long, peers.throughput, peers.steps, peers.sdk, peers.graph, peers.long_graph, stored.storage),
     *(scale.held, scale.newcomer, scale.limit, scale.first_token, scale.streams, scale.children, scale.crowd),
     *(peers.resume, operation.hop, operation.waiting, operation.scaling),
 )

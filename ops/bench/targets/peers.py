@@ -1,11 +1,10 @@
 """The targets against the peers."""
 
 from contestants import TITLES
-from load import WORKERS
+from load import SHORT, WORKERS
+from measures.steps import WORKFLOW
 from results import Results
 from targets.checks import Row, at_most, listed, number, over, ratio, to, under
-
-_FLAT = 1.1
 
 
 def short(results: Results) -> Row:
@@ -34,21 +33,44 @@ def throughput(results: Results) -> Row:
     )
 
 
-def storage(results: Results) -> Row:
-    lengths = results.sizes.stored_turns
-    stored = [results.medians("storage", f"kB at {turns}") for turns in lengths]
-    ours, to_dbos = [each.get("turnkeeper") for each in stored], [to(each, "dbos") for each in stored]
-    series = {
-        title: " / ".join(number(each[name]) if name in each else "not run" for each in stored)
-        for name, title in TITLES.items()
-        if name in stored[0]
-    }
+def steps(results: Results) -> Row:
+    cpu, rates = (results.medians("steps", each) for each in ("processes_ms", "turns_a_second"))
+    share = to(cpu, "dbos_steps", "turnkeeper_steps")
     return Row(
-        f"kB stored a turn, {' / '.join(map(number, lengths))} turns",
-        ", ".join(f"{title} {figures}" for title, figures in series.items()),
-        [at_most(f"flat, at most {_FLAT} times the shortest's", None if None in ours else max(ours) / ours[0], _FLAT)],
-        [under("under DBOS's at every length", None if None in to_dbos else max(to_dbos), 1)],
+        f"CPU ms a step, workflows of {WORKFLOW.turns} steps",
+        f"{listed(cpu)}. Steps a second: {listed(rates)}",
+        [under("under DBOS's CPU", share, 1)],
+        [
+            at_most("half of it", share, 0.5),
+            under("under Absurd's CPU", to(cpu, "absurd", "turnkeeper_steps"), 1),
+            over("more a second than Absurd", to(rates, "absurd", "turnkeeper_steps"), 1),
+        ],
     )
+
+
+def sdk(results: Results) -> Row:
+    cpu = results.medians("sdk", "processes_ms")
+    share = to(cpu, "dbos_sdk", "turnkeeper_sdk")
+    title = "CPU ms a turn of the OpenAI Agents SDK, runs of 10 turns"
+    return Row(title, listed(cpu), [at_most("level with DBOS", share, 1)], [at_most("0.7 of it", share, 0.7)])
+
+
+def graph(results: Results) -> Row:
+    cpu = superstep_ms(results, "graph", SHORT.turns)
+    share = to(cpu, "langgraph", "turnkeeper_langgraph")
+    title = "CPU ms a superstep, runs of 10 turns"
+    return Row(title, listed(cpu), [at_most("1.3 of its own saver's", share, 1.3)], [under("under it", share, 1)])
+
+
+def long_graph(results: Results) -> Row:
+    cpu = superstep_ms(results, "long_graph", results.sizes.long_turns)
+    ahead = [under("under its own saver's", to(cpu, "langgraph", "turnkeeper_langgraph"), 1)]
+    return Row(f"CPU ms a superstep, a run of {results.sizes.long_turns} turns", listed(cpu), ahead, ahead)
+
+
+def superstep_ms(results: Results, measure: str, turns: int) -> dict[str, float]:
+    """Each turn is two supersteps, but for the last, which calls no tool."""
+    return {name: ms * turns / (2 * turns - 1) for name, ms in results.medians(measure, "processes_ms").items()}
 
 
 def resume(results: Results) -> Row:

@@ -1,5 +1,6 @@
 """The targets for staying flat under many tenants, limits, streams, children and runs."""
 
+import release
 from measures.newcomer import SHORT
 from results import Results
 from script import Script
@@ -64,16 +65,13 @@ def children(results: Results) -> Row:
 
 
 def crowd(results: Results) -> Row:
-    processes, memory, connections = (results.ours("crowd", each) for each in ("processes", "peak_mb", "connections"))
+    memory, connections = (results.medians("crowd", each) for each in ("peak_mb", "connections"))
+    share = to(memory, "turnkeeper_released")
     return Row(
-        f"{results.sizes.crowd:,} runs at once, each waiting {number(results.sizes.crowd_wait)} s on its model",
-        f"{number(processes)} process(es), {number(memory)} MB, {number(connections)} database connections",
-        [
-            at_most("one process", processes, 1),
-            at_most("600 MB", memory, 600),
-            at_most("20 connections", connections, 20),
-        ],
-        [at_most("300 MB", memory, 300)],
+        f"a worker's peak MB, {results.sizes.crowd:,} runs in flight",
+        f"{listed(memory)}. Database connections: {listed(connections)}",
+        [at_most(f"no more than {release.COMMIT}", share, 1)],
+        [at_most("0.75 of it", share, 0.75)],
     )
 
 
