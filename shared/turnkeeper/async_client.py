@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import builtins
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -14,6 +14,7 @@ from turnkeeper import following, starts, times, waiting
 from turnkeeper.budget import Budget
 from turnkeeper.client import Client
 from turnkeeper.errors import InvalidInput
+from turnkeeper.feed import Follower
 from turnkeeper.handles import AsyncRun
 from turnkeeper.model import Event, Limit, RunInfo, ThreadInfo, UsageRow
 from turnkeeper.plans.orders import PlanOptions
@@ -96,7 +97,7 @@ class AsyncClient:
 
     async def wait(self, run_id: str, timeout: float | None = None) -> AsyncRun:
         wait = waiting.Wait(self._sync._database, run_id, timeout)
-        with woken_by(self._sync, wait.run_id) as woken:
+        with woken_by(self._sync, wait.run_id, woken := asyncio.Event()):
             while (run := await asyncio.to_thread(wait.look)) is None:
                 await until_woken(woken, wait.patience)
         return self._handle(run)
@@ -106,13 +107,10 @@ class AsyncClient:
 
     async def events(self, run_id: str, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
         reader = waiting.Reader(self._sync._database, run_id, after, follow)
-        with woken_by(self._sync, reader.run_id) as woken:
+        with self._sync._feed.following(reader.run_id, asyncio.Event()) as follower:
             while not reader.done:
-                page = await asyncio.to_thread(reader.page)
-                for event in page:
+                for event in await next_page(reader, follower):
                     yield event
-                if not (page or reader.done):
-                    await until_woken(woken, waiting.LOOK_AGAIN_SECONDS)
 
     async def messages(self, run_id: str) -> builtins.list[ModelMessage]:
         return await asyncio.to_thread(self._sync.messages, run_id)
@@ -232,22 +230,24 @@ class AsyncClient:
         return run
 
 
-@contextmanager
-def woken_by(client: Client, run_id: str) -> Iterator[asyncio.Event]:
-    loop, woken = asyncio.get_running_loop(), asyncio.Event()
+async def next_page(reader: waiting.Reader, follower: Follower[asyncio.Event]) -> list[Event]:
+    """It is empty if nothing has happened for a while, and may be so sooner."""
+    tail = await follower.wait_async(reader.after, waiting.LOOK_AGAIN_SECONDS) if reader.has_caught_up else None
+    return reader.take(tail) if tail else await asyncio.to_thread(reader.page)
+
+
+def woken_by(client: Client, run_id: str, woken: asyncio.Event) -> AbstractContextManager[None]:
+    loop = asyncio.get_running_loop()
 
     def wake() -> None:
-        with suppress(RuntimeError):  # The loop has closed around a reader that was never finished.
+        with suppress(RuntimeError):  # The loop has closed around a wait that was never finished.
             loop.call_soon_threadsafe(woken.set)
 
-    with client._changes.subscribed(run_id, wake):
-        yield woken
+    return client._changes.subscribed(run_id, wake)
 
 
-async def until_woken(woken: asyncio.Event, seconds: float) -> bool:
-    """False if the time ran out first. It leaves the event clear, for the next wait."""
+async def until_woken(woken: asyncio.Event, seconds: float) -> None:
+    """It leaves the event clear, for the next wait."""
     with suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), seconds)
-    was_woken = woken.is_set()
     woken.clear()
-    return was_woken

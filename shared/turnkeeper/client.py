@@ -18,6 +18,7 @@ from turnkeeper.budget import Budget
 from turnkeeper.budget import parse as parse_budget
 from turnkeeper.encoding import checked, dumps
 from turnkeeper.errors import InvalidInput, RunNotFound, WrongStatus
+from turnkeeper.feed import Feed
 from turnkeeper.handles import Run
 from turnkeeper.model import Event, Limit, RunInfo, Status, ThreadInfo, UsageRow
 from turnkeeper.plans import orders, reading
@@ -39,7 +40,8 @@ if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
 
 
-def _release(changes: notifications.Listener, database: Database) -> None:
+def _release(changes: notifications.Listener, feed: Feed, database: Database) -> None:
+    feed.close()
     changes.close()
     database.close()
 
@@ -74,8 +76,9 @@ class Client:
     def __init__(self, settings: Settings | None = None) -> None:
         self._database = database = Database(settings or Settings())
         self._changes = changes = notifications.Listener(database, notifications.RUNS)
+        self._feed = feed = Feed(database, changes)
         # A client that is dropped without `close` must not keep its thread and its connections.
-        self._release = weakref.finalize(self, _release, changes, database)
+        self._release = weakref.finalize(self, _release, changes, feed, database)
 
     def __enter__(self) -> Self:
         return self
@@ -164,13 +167,11 @@ class Client:
 
     def events(self, run_id: str, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """The events whose `seq` is above `after`. With `follow`, new ones too, until the run ends."""
-        reader, woken = waiting.Reader(self._database, run_id, after, follow), threading.Event()
-        with self._changes.subscribed(reader.run_id, woken.set):
+        reader = waiting.Reader(self._database, run_id, after, follow)
+        with self._feed.following(reader.run_id, threading.Event()) as follower:
             while not reader.done:
-                woken.clear()
-                yield from (page := reader.page())
-                if not (page or reader.done):
-                    woken.wait(waiting.LOOK_AGAIN_SECONDS)
+                tail = follower.wait(reader.after, waiting.LOOK_AGAIN_SECONDS) if reader.has_caught_up else None
+                yield from reader.take(tail) if tail else reader.page()
 
     def messages(self, run_id: str) -> builtins.list[ModelMessage]:
         """The transcript so far, as Pydantic AI's `all_messages()` would give it, and then the pending messages."""

@@ -94,6 +94,8 @@ class NewRun:
     pinned: bool = False
     thread: str | None = None
     on_busy: OnBusy = "queue"
+    watched: bool = False
+    """A follower is expected. Marking the run later would send its turn's next write the slow way, under its lock."""
 
 
 def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions]) -> NewRun:
@@ -130,6 +132,7 @@ def agent_run(name: str, prompt: Prompt = None, **options: Unpack[StartOptions])
         subjects=group_subjects(options.get("groups")) + model_subjects(given["model"]),
         thread=thread,
         on_busy=on_busy,
+        watched=bool(given["stream"]),
         **general_options(options),
     )
 

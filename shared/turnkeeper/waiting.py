@@ -6,15 +6,15 @@ import time
 from typing import Any
 
 from turnkeeper.encoding import typed
-from turnkeeper.errors import ResultTimeout, RunBlocked, RunCancelled, RunFailed, StoreUnavailable
+from turnkeeper.errors import ResultTimeout, RunBlocked, RunCancelled, RunFailed, RunNotFound, StoreUnavailable
 from turnkeeper.model import Event, RunInfo, Status
 from turnkeeper.starts import parse_id
+from turnkeeper.store.db.columns import current_vault
 from turnkeeper.store.db.database import Database
 from turnkeeper.store.run import events, runs
 
 LOOK_AGAIN_SECONDS = 5.0
 """How long a waiter trusts notifications alone. A pooler in transaction mode delivers none."""
-_PAGE = 500
 _NO_RESULT = {Status.FAILED: RunFailed, Status.CANCELLED: RunCancelled, Status.BLOCKED: RunBlocked}
 _OVER = (Status.COMPLETED, *_NO_RESULT)
 
@@ -51,29 +51,38 @@ class Reader:
 
     def __init__(self, database: Database, run_id: str, after: int, follow: bool) -> None:
         self.run_id = parse_id(run_id)
+        self.after = min(max(after, 0), 2**31)
         self.done = False
+        self.has_caught_up = False
+        """It is time to wait."""
         self._database = database
-        self._after = after
         self._follow = follow
         self._watching = False
 
     def page(self) -> list[Event]:
-        """The next events. None at all, unless `done` is set, means that it is time to wait."""
+        """The next events. For a follower, an outage after the first look only delays them."""
         try:
             if self._follow and not self._watching:
                 with self._database.one_write() as connection:
                     runs.watch(connection, self.run_id)
                 self._watching = True
             with self._database.connect() as connection:
-                status, last = runs.progress(connection, self.run_id)
-                page = events.read(connection, self.run_id, self._after, _PAGE) if last > self._after else []
+                [tail] = events.tails(connection, current_vault.get(), [(self.run_id, self.after)])
         except StoreUnavailable:
-            if self._watching:
-                return []
-            raise
-        self._after = page[-1].seq if page else self._after
-        self.done = self._after >= last and (status.ended or not self._follow)
-        return page
+            if not self._watching:
+                raise
+            self.has_caught_up = True
+            return []
+        if tail is None:
+            raise RunNotFound(f"There is no run {self.run_id}.")
+        return self.take(tail)
+
+    def take(self, tail: events.Tail) -> list[Event]:
+        """In the place of `page`, when the feed has read it."""
+        self.after = tail.events[-1].seq if tail.events else self.after
+        self.has_caught_up = self.after >= tail.last
+        self.done = self.after >= tail.last and (tail.status.ended or not self._follow)
+        return tail.events
 
 
 def output_of(run: RunInfo, output_type: Any) -> Any:

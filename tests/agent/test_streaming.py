@@ -1,7 +1,10 @@
 """Text while it is being written."""
 
 import asyncio
+import threading
+from types import SimpleNamespace
 
+import pytest
 from pydantic_ai import Agent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
@@ -9,6 +12,10 @@ from pydantic_ai.models.function import FunctionModel
 from support.scripted import agent, call, script
 from support.stepping import in_background, take_over
 from support.waiting import event_types, until
+from turnkeeper.chat.conversation import Conversation, writer_for
+from turnkeeper.store.thread import exchanges
+from turnkeeper.store.turn import turns
+from turnkeeper_workers.steps import streaming
 
 
 def deltas(run):
@@ -92,3 +99,68 @@ def test_a_capability_that_watches_events_gets_them_in_a_streamed_run(client, ma
 
     assert (run.refresh().status, probe.requests) == ("completed", {"1": 1, "2": 1, "3": 1})
     assert (seen.count("function_tool_result"), probe.starts) == (2, {"a": 1, "b": 1})
+
+
+def test_the_first_text_waits_for_no_beat(client, stepper, probe, monkeypatch):
+    monkeypatch.setattr(streaming, "_SHORTEST_SECONDS", 3600)
+    run = client.start("scripted", script(), stream=True)
+    with in_background(stepper.run):
+        until(lambda: deltas(run))
+        probe.open("stream")
+
+    assert [each["text"] for each in deltas(run)] == ["do", "ne"]
+
+
+@pytest.mark.parametrize(("streams", "beats"), [(1, 20), (20, 20), (40, 10), (100, 4), (1000, 4)])
+def test_streams_are_stored_together_and_less_often_the_more_there_are(streams, beats):
+    timers, sent, clock = [], [], 0
+    pacer = streaming.Pacer(SimpleNamespace(call_later=lambda *timer: timers.append(timer)))
+    for _ in range(streams):
+        pacer.start(SimpleNamespace(send=lambda: sent.append(clock) or clock < 0.999))
+    while timers:
+        [(seconds, beat, *arguments)], timers[:] = timers, []
+        clock += seconds
+        beat(*arguments)
+
+    assert [sent.count(moment) for moment in set(sent)] == [streams] * (1 + beats)
+
+
+@pytest.mark.parametrize("settings", ["fleet"], indirect=True)
+def test_a_follower_who_comes_in_mid_turn_makes_no_delta_take_the_lock(client, make_stepper, monkeypatch):
+    async def stream(messages, info):
+        await asyncio.to_thread(next, following)
+        yield "do"
+        await asyncio.to_thread(until, lambda: deltas(run))
+        locks_by_then.append(len(locks))
+
+    locks, locks_by_then, owning = [], [], turns.owning
+    monkeypatch.setattr(turns, "owning", lambda *given: locks.append(given) or owning(*given))
+    run = client.start("agent", "Go", stream=True)
+    following = run.events(follow=True)
+    make_stepper(Agent(FunctionModel(stream_function=stream), name="agent")).run()
+
+    assert (run.result(0), locks_by_then) == ("do", [0])
+
+
+def test_a_chat_does_not_look_at_the_run_again_for_a_delta(client, make_stepper, monkeypatch):
+    async def stream(messages, info):
+        for word in words:
+            yield word
+            await asyncio.to_thread(shown.acquire, timeout=60)
+
+    words, shown, looks, row = ["one ", "two ", "three"], threading.Semaphore(0), [], exchanges.row
+    monkeypatch.setattr(exchanges, "row", lambda *given: looks.append(given) or row(*given))
+    monkeypatch.setattr("turnkeeper.waiting.LOOK_AGAIN_SECONDS", 3600)
+    stepper = make_stepper(Agent(FunctionModel(stream_function=stream), name="agent"))
+    client.start("agent", "Go", thread="t", stream=True)
+    chunks = iter(Conversation(client, "agent", writer_for("vercel-ai-7"), {"thread": "t"}, False, None).resume())
+    next(chunks)
+    looks_by_word = []
+    with in_background(stepper.run):
+        for word in words:
+            next(chunk for chunk in chunks if f'"delta":"{word}"' in chunk)
+            looks_by_word.append(len(looks))
+            shown.release()
+
+    assert looks_by_word == [looks_by_word[0]] * 3
+    assert '"type":"finish"' in (rest := "".join(chunks)) and "text-delta" not in rest

@@ -11,7 +11,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from turnkeeper import RunInfo, TurnkeeperError, following, waiting
-from turnkeeper.async_client import until_woken
+from turnkeeper.async_client import next_page, until_woken, woken_by
 from turnkeeper.chat.chat import Reply
 from turnkeeper.chat.following import Stream
 from turnkeeper.store.run import runs
@@ -25,7 +25,7 @@ _UNBUFFERED = {"X-Accel-Buffering": "no"}
 
 async def wait(caller: Caller, run_id: str, seconds: float) -> RunInfo:
     pending = waiting.Wait(caller.service.database, run_id, seconds)
-    with caller.service.woken_by(run_id) as woken:
+    with caller.service.until_stopped() as woken, woken_by(caller.client, run_id, woken):
         while (run := await asyncio.to_thread(pending.look)) is None:
             if caller.service.stopping:
                 return await asyncio.to_thread(caller.client.get, run_id)
@@ -51,20 +51,28 @@ def chat(caller: Caller, events: Stream | str | None) -> Response:
     status, headers, body = Reply.of(events)
     if isinstance(body, str):
         return Response(body, status, headers)
-    allowed = body.while_allowed(caller.service.woken_by(body.run_id), _Welcome(caller).lasts)
+    allowed = body.while_allowed(caller.service.until_stopped(), _Welcome(caller).lasts)
     return StreamingResponse(allowed, status, headers)
 
 
 async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]:
     reader, welcome = waiting.Reader(caller.service.database, run_id, after, follow=True), _Welcome(caller)
-    # The status has been sent, so a run that is erased meanwhile can only end the stream. A reconnect is told why.
-    with caller.service.woken_by(run_id) as woken, suppress(TurnkeeperError):
+    with (
+        caller.service.until_stopped() as woken,
+        caller.client._feed.following(run_id, woken) as follower,
+        # The status has been sent, so a run that is erased meanwhile can only end the stream. A reconnect is told why.
+        suppress(TurnkeeperError),
+    ):
         yield "retry: 1000\n\n"
-        while not reader.done and await welcome.lasts():
-            if page := await asyncio.to_thread(reader.page):
-                yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in caller.shown(page))
-            elif not (reader.done or await until_woken(woken, waiting.LOOK_AGAIN_SECONDS)):
-                yield ": idle\n\n"  # Or a proxy would close the connection.
+        sent_at = time.monotonic()
+        while not (reader.done or caller.service.stopping):
+            page = await next_page(reader, follower)
+            if not await welcome.lasts():
+                return
+            if page or time.monotonic() - sent_at >= waiting.LOOK_AGAIN_SECONDS:
+                text = "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in caller.shown(page))
+                yield text or ": idle\n\n"  # Or a proxy would close the connection.
+                sent_at = time.monotonic()
 
 
 async def _logs(caller: Caller, run_id: str, follow: bool) -> AsyncIterator[str]:

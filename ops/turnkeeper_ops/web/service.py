@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from fastapi import Request
 
 from turnkeeper import Client, Settings
-from turnkeeper.async_client import woken_by
 
 MAX_BODY_BYTES = 4 * 2**20
 
@@ -25,14 +24,13 @@ class Service:
         self._followers: set[asyncio.Event] = set()
 
     @contextmanager
-    def woken_by(self, run_id: str) -> Iterator[asyncio.Event]:
-        """An event that is set when the run changes, and when the server stops."""
-        with woken_by(self.client, run_id) as woken:
-            self._followers.add(woken)
-            try:
-                yield woken
-            finally:
-                self._followers.discard(woken)
+    def until_stopped(self) -> Iterator[asyncio.Event]:
+        """An event that is set when the server stops."""
+        self._followers.add(woken := asyncio.Event())
+        try:
+            yield woken
+        finally:
+            self._followers.discard(woken)
 
     def stop(self) -> None:
         """End the streams and waits, which would otherwise hold up a shutdown for as long as their runs last."""

@@ -5,17 +5,17 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from turnkeeper import waiting
-from turnkeeper.async_client import until_woken, woken_by
 from turnkeeper.chat.protocol import Writer
 from turnkeeper.client import Client
 from turnkeeper.errors import RunNotFound, StoreUnavailable
 from turnkeeper.model import Event, Request, Status
 from turnkeeper.store.run import events, runs
+from turnkeeper.store.run.events import Tail
 from turnkeeper.store.thread import exchanges
 from turnkeeper.store.thread.exchanges import Call, Exchange
 
@@ -54,29 +54,42 @@ class Stream:
         self._is_done = False
 
     def __iter__(self) -> Iterator[str]:
-        woken = threading.Event()
-        with self._client._changes.subscribed(self.run_id, woken.set):
+        with self._client._feed.following(self.run_id, threading.Event()) as follower:
             yield self._look()
             while not self._is_done:
-                was_woken = woken.wait(self._patience)
-                woken.clear()
-                yield self._look() or _IDLE * (not was_woken)
+                tail = follower.wait(self._seq, self._patience)
+                more = self._more_text(tail)
+                yield more if more is not None else self._look() or _IDLE * (tail is None)
 
     def __aiter__(self) -> AsyncIterator[str]:
-        return self.while_allowed(woken_by(self._client, self.run_id), None)
+        return self.while_allowed(nullcontext(asyncio.Event()), None)
 
     async def while_allowed(
-        self, wakings: AbstractContextManager[asyncio.Event], lasts: Callable[[], Awaitable[bool]] | None
+        self, stopping: AbstractContextManager[asyncio.Event], lasts: Callable[[], Awaitable[bool]] | None
     ) -> AsyncIterator[str]:
-        with wakings as woken:
+        with stopping as woken, self._client._feed.following(self.run_id, woken) as follower:
             yield await asyncio.to_thread(self._look)
             while not self._is_done:
-                was_woken = await until_woken(woken, self._patience)
+                tail = await follower.wait_async(self._seq, self._patience)
                 if lasts and not await lasts():
                     self._fail("The connection has ended before the answer. Reload to pick it up.")
                     yield self._writer.take()
+                elif (more := self._more_text(tail)) is not None:
+                    yield more
                 else:
-                    yield await asyncio.to_thread(self._look) or _IDLE * (not was_woken)
+                    yield await asyncio.to_thread(self._look) or _IDLE * (tail is None)
+
+    def _more_text(self, tail: Tail | None) -> str | None:
+        """Deltas alone need no look at the transcript. None means that there is more to it."""
+        if not (tail and self._status and tail.status == Status.RUNNING):
+            return None
+        if sum(event.type == "text.delta" for event in tail.events) != tail.last - self._seq:
+            return None
+        self._seq, self._status = tail.last, tail.status
+        self._note(tail.events)
+        self._show_drafts(self._drafts)
+        self._show_status(tail.status, [])
+        return self._writer.take()
 
     def _look(self) -> str:
         try:
@@ -162,13 +175,16 @@ class Stream:
             if item.outcome and not writer.calls[item.id]:
                 writer.result(item)
 
-    def _conclude(self, exchange: Exchange, asked: list[Request]) -> None:
-        writer, status = self._writer, exchange.status
+    def _show_status(self, status: Status, asked: list[Request]) -> None:
         shown = {"id", "kind", "tool", "prompt", *["pending_messages"] * self._may_approve}
         facts = {"status": status, "waitingFor": [each.model_dump(include=shown) for each in asked]}
         if facts != self._facts:
-            writer.status(facts)
+            self._writer.status(facts)
             self._facts = facts
+
+    def _conclude(self, exchange: Exchange, asked: list[Request]) -> None:
+        writer, status = self._writer, exchange.status
+        self._show_status(status, asked)
         if status in _ERRORS:
             self._fail(_ERRORS[status])
         elif status.ended:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from turnkeeper_workers.engine.turn import loop_is_idle
 from turnkeeper_workers.steps import task_tree
+from turnkeeper_workers.steps.streaming import Pacer
 from turnkeeper_workers.steps.thread_pool import Threads
 
 BLOCKED_BY_A_TOOL_SECONDS = 2.0
@@ -55,6 +56,7 @@ class Loop:
         self.loop = asyncio.SelectorEventLoop(_Selector())
         self.loop.set_default_executor(threads)
         self.loop.set_task_factory(task_tree.create_task)
+        self.pacer = Pacer(self.loop)
         self.labels: weakref.WeakKeyDictionary[asyncio.Task[Any], Label] = weakref.WeakKeyDictionary()
         self.blockage: Blockage | None = None
         self._answered = True

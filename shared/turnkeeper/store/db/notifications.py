@@ -66,9 +66,10 @@ class Listener:
 
     def _wake(self, payload: str | None = None) -> None:
         with self._lock:
-            for waiters in self._waiters.values() if payload is None else [self._waiters.get(payload, [])]:
-                for wake in waiters:
-                    wake()
+            lists = self._waiters.values() if payload is None else [self._waiters.get(payload, [])]
+            wakes = [wake for waiters in lists for wake in waiters]
+        for wake in wakes:
+            wake()
 
     def _listen(self) -> None:
         while not self._closed.is_set():

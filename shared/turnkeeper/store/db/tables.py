@@ -146,7 +146,7 @@ class RunRow(Table, table=True):
     cancel_requested: bool = _column(sa.Boolean, default="0")
     pause_requested: bool = _column(sa.Boolean, default="0")
     watched: bool = _column(sa.Boolean, default="0")
-    """Someone has followed the events, so each write sends a notification."""
+    """It streams, or someone has followed its events, so each write sends a notification."""
 
     epoch: int = _counter()
     worker: str | None = _column(sa.Text, null=True)

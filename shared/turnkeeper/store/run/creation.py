@@ -129,6 +129,7 @@ def _values(new: NewRun) -> dict[str, Any]:
         "queue": queue,
         "lane": runs.lane(queue, tenant, new.priority, new.subjects),
         "pinned": new.pinned,
+        "watched": new.watched,
         "status": Status.QUEUED,
         "seq": 1,
     }

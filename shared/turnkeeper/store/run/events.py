@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnkeeper.model import Event
-from turnkeeper.store.db.columns import current_vault, now
+from turnkeeper.encoding import dumps
+from turnkeeper.model import Event, Status
+from turnkeeper.store.db.columns import Moment, current_vault, now
+from turnkeeper.store.db.dialects import is_postgresql
 from turnkeeper.store.db.tables import events
 from turnkeeper.store.db.vault import Vault
 
@@ -21,6 +24,33 @@ _READ = (
     .order_by(events.c.seq)
     .limit(sa.bindparam("limit"))
 )
+PAGE = 500
+# A subquery with a limit cannot be hashed, so a plan made for a small table does not go on to scan a large one.
+_TAILS = sa.text(f"""
+    SELECT given.place, run.status, run.seq, event.seq, event.type, event.at, event.data
+    FROM json_to_recordset(CAST(:wanted AS json)) AS given (place integer, id uuid, after bigint)
+    CROSS JOIN LATERAL (SELECT status, seq FROM turnkeeper_runs WHERE id = given.id LIMIT 1) AS run
+    LEFT JOIN LATERAL (
+        SELECT * FROM turnkeeper_events WHERE run_id = given.id AND seq > given.after ORDER BY seq LIMIT {PAGE}
+    ) AS event ON true
+    ORDER BY event.seq
+""").columns(at=Moment)
+_SQLITE_TAILS = sa.text(f"""
+    SELECT given.key, run.status, run.seq AS last, event.seq, event.type, event.at, event.data
+    FROM json_each(:wanted) AS given
+    CROSS JOIN turnkeeper_runs AS run ON run.id = replace(json_extract(given.value, '$.id'), '-', '')
+    LEFT JOIN turnkeeper_events AS event ON event.run_id = run.id
+        AND event.seq BETWEEN json_extract(given.value, '$.after') + 1 AND json_extract(given.value, '$.after') + {PAGE}
+    ORDER BY event.seq
+""").columns(at=Moment)
+
+
+class Tail(NamedTuple):
+    """A run's status, the `seq` of its last event and a page of its events, as of one moment."""
+
+    status: Status
+    last: int
+    events: list[Event]
 
 
 def append(connection: sa.Connection, run_id: str, last_seq: int, new: Sequence[NewEvent]) -> None:
@@ -39,6 +69,20 @@ def rows(vault: Vault, run_id: str, last_seq: int, new: Sequence[NewEvent]) -> l
 def read(connection: sa.Connection, run_id: str, after: int, limit: int) -> list[Event]:
     rows = connection.execute(_READ, {"run_id": run_id, "after": after, "limit": limit})
     return [Event(**row) for row in rows.mappings()]
+
+
+def tails(connection: sa.Connection, vault: Vault, wanted: Sequence[tuple[str, int]]) -> list[Tail | None]:
+    """For each run's id and `seq`, the events that follow. None means that there is no such run."""
+    given = dumps([{"place": place, "id": run_id, "after": after} for place, (run_id, after) in enumerate(wanted)])
+    rows = connection.execute(_TAILS if is_postgresql(connection) else _SQLITE_TAILS, {"wanted": given}).all()
+    found: list[Tail | None] = [None] * len(wanted)
+    for place, status, last, seq, type, at, stored in rows:
+        tail = found[place] = found[place] or Tail(Status(status), last, [])
+        if seq is not None:
+            run_id = wanted[place][0]
+            data = json.loads(vault.unpack("event", [run_id, seq], stored))
+            tail.events.append(Event(seq=seq, run_id=run_id, type=type, at=at, data=data))
+    return found
 
 
 def open_drafts(connection: sa.Connection, run_id: str, unwritten: Sequence[NewEvent]) -> list[dict[str, Any]]:
