@@ -51,6 +51,8 @@ def checked(
     value: Any, what: str, adapter: TypeAdapter[Any] = _ANY, spare: int = 0, form: Mapping[str, Any] = BY_ALIAS
 ) -> Any:
     """Like `plain`, for a value that comes from outside and must be within the limits."""
+    if value is None and adapter is _ANY:
+        return None
     check_size(_least_size(value), what)
     data = plain(value, what, adapter, form)
     check_size(len(dumps(data).encode()), what)

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, get_args
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
@@ -239,7 +240,7 @@ def without_secrets(given: Any, what: str, form: Mapping[str, Any] = BY_ALIAS) -
     data = checked(given, what, form=form)
     if not isinstance(data, dict | list) and not isinstance(given, SecretStr | SecretBytes | Secret):
         return data
-    fields = TypeAdapter(Any).dump_python(given, **form)
+    fields = _adapter(Any).dump_python(given, **form)
     # A model's own JSON serialisers win over this second look.
     return again if _same_but_for_order(again := checked(settled(fields), what), data) else data
 
@@ -249,8 +250,10 @@ def _same_but_for_order(left: Any, right: Any) -> bool:
 
 
 def _model_settings(given: Any) -> Any:
+    if given is None:
+        return None
     settings = without_secrets(_typed(dict | None, given, "model_settings"), "model_settings")
-    headers = _typed(dict | None, (settings or {}).get("extra_headers"), "extra_headers") or {}
+    headers = _typed(dict | None, settings.get("extra_headers"), "extra_headers") or {}
     if secret := next((name for name, value in headers.items() if is_secret_header(name, str(value))), None):
         raise InvalidInput(
             f"model_settings would be stored, and its header {secret!r:.80} holds a secret. Give it to the agent in "
@@ -313,9 +316,14 @@ def _typed(shape: Any, value: Any, what: str) -> Any:
     if value is None:
         return None
     try:
-        return (shape if isinstance(shape, TypeAdapter) else TypeAdapter(shape)).validate_python(value)
+        return (shape if isinstance(shape, TypeAdapter) else _adapter(shape)).validate_python(value)
     except ValidationError as error:
         raise InvalidInput(f"{what} is not valid: {explain(error)}") from None
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
 
 
 def explain(error: ValidationError, skip: int = 0) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
+from functools import cache
 
 from turnkeeper.errors import InvalidInput
 from turnkeeper_workers.kinds.adapter import Adapter
@@ -24,8 +25,13 @@ def find(agent: object) -> type[Adapter] | None:
     for shape, adapter in _ADAPTERS.items():
         module, _, name = shape.partition(":")
         if isinstance(agent, getattr(sys.modules.get(module), name, ())):
-            return pkgutil.resolve_name(f"{__package__}.{adapter}")  # type: ignore[no-any-return]
+            return _imported(adapter)
     return None
+
+
+@cache
+def _imported(adapter: str) -> type[Adapter]:
+    return pkgutil.resolve_name(f"{__package__}.{adapter}")  # type: ignore[no-any-return]
 
 
 def adapter_of(agent: object) -> type[Adapter]:

@@ -164,8 +164,9 @@ def apply(run: LockedRun, claim: Claim, changes: Changes) -> None:
     if changes.requests:
         arrived = run.mail_since(claim.mail)
         known = {request["id"] for request in run.waiting_for} | {mail.data.get("request") for mail in arrived}
-        for request in changes.requests:
-            if request["id"] not in known and (opened := requests.open(run, request))["kind"] == "child":
+        started = {child.id for child, _ in changes.children}
+        for opened in (requests.open(run, request) for request in changes.requests if request["id"] not in known):
+            if opened["kind"] == "child" and opened["child_id"] not in started:
                 trees.await_child(run, opened)
     for act in changes.actions:
         act(run)
