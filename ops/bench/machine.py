@@ -30,8 +30,9 @@ def prepare() -> None:
         sys.exit(f"{folder} is in memory, where a commit waits for no disk. Set TMPDIR to a folder on a disk.")
     # The caller's settings could change the figures, or point a contestant at a real service.
     for name in list(os.environ):
-        if name.startswith(_SETTINGS) or name.lower().endswith("_proxy"):
+        if name.startswith(_SETTINGS):
             del os.environ[name]
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
     os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
     os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # It would send traces to OpenAI.
 

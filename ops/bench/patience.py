@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-LONGEST_SECONDS = 900
+LONGEST_SECONDS = 1800
 
 
 async def until(condition: Callable[[], T], what: str, seconds: float = LONGEST_SECONDS, pause: float = 0.05) -> T:

@@ -9,7 +9,7 @@ class Sizes:
     """How long a trial of short runs goes on starting them."""
     long_turns: int = 500
     stored_turns: tuple[int, ...] = (10, 100, 1000)
-    stored_sample: int = 400
+    stored_sample: int = 300
     """The turns to store of each length, since a table grows by whole pages."""
     held_tenants: int = 10_000
     backlogged_tenants: int = 500

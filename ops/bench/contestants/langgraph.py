@@ -8,8 +8,11 @@ from functools import partial
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import MessagesState
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
 
 from contestants import Verbs, on_postgres
+from load import IN_FLIGHT
 from scripted import DEPS
 from scripted.langgraph_agent import build_graph
 
@@ -21,8 +24,10 @@ async def serve(url: str, state: type = MessagesState) -> AsyncIterator[Verbs]:
         final = await graph.ainvoke({"messages": [HumanMessage(prompt)]}, config, context=DEPS, durability="sync")
         return final["messages"][-1].content
 
-    # A pool would gain nothing, since the saver holds one lock round every use of the database.
-    async with AsyncPostgresSaver.from_conn_string(url) as saver:
+    # On one connection, the saver would make the runs' writes wait for each other.
+    options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
+    async with AsyncConnectionPool(url, max_size=IN_FLIGHT, kwargs=options, open=False) as pool:
+        saver = AsyncPostgresSaver(pool)
         await saver.setup()
         graph = build_graph(state, checkpointer=saver)
         yield {"run": run}

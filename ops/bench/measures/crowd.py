@@ -18,6 +18,9 @@ from script import Script
 ROUNDS = 1
 CONTESTANTS = ("turnkeeper", "turnkeeper_released")
 
+# Started all at once, they would measure how the threads fight for the CPU.
+_WAVE = 25
+
 
 async def trials(plan: Plan) -> Trials:
     for name in interleaved(plan.names, plan.rounds):
@@ -31,8 +34,9 @@ async def _trial(name: str, runs: int) -> load.Figures:
         async def run_all() -> float:
             began = time.time()
             async with asyncio.TaskGroup() as group:
-                group.create_task(load.drive(contestant, script, runs))
-                await until(lambda: len(script.notes()) >= runs, "every run to be with its model", pause=0.25)
+                for started in range(_WAVE, runs + 1, _WAVE):
+                    group.create_task(load.drive(contestant, script, _WAVE))
+                    await until(lambda started=started: len(script.notes()) >= started, "runs to reach their model")
                 script.release(2)
             if len(notes := script.notes()) != runs:
                 raise RuntimeError(f"{runs} runs made {len(notes)} last requests, so some were not in flight at once.")

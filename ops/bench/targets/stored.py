@@ -21,7 +21,7 @@ def storage(results: Results) -> Row:
     must, goal = [], []
     for kind, names in _KINDS.items():
         ours, theirs = (series[name] for name in names)
-        must.append(at_most(f"{kind} at most {_FLAT} times its shortest", max(ours) / ours[0] if ours else None, _FLAT))
+        must.append(at_most(f"{kind} at most {_FLAT} times its shortest", _growth(ours, lengths), _FLAT))
         goal.append(under(f"{kind} under DBOS's", _worst_share(ours, theirs), 1))
     return Row(
         f"kB stored a turn, {' / '.join(map(number, lengths))} turns",
@@ -29,6 +29,12 @@ def storage(results: Results) -> Row:
         must,
         goal,
     )
+
+
+def _growth(stored: list[float], lengths: tuple[int, ...]) -> float | None:
+    """A run's last turn stores no page, which by itself makes a turn of a short run a tenth smaller."""
+    a_page = [each * turns / (turns - 1) for each, turns in zip(stored, lengths, strict=False)]
+    return max(a_page) / a_page[0] if a_page else None
 
 
 def _worst_share(ours: list[float], theirs: list[float]) -> float | None:
