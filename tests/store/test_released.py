@@ -4,27 +4,22 @@
 commit leave: `released/workers.py` says how far each of their runs had come.
 """
 
-import json
 import sqlite3
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
-import psycopg
 import pytest
 
 from store.released import folders
 from store.released.agents import AGENTS, GATE, LONG, contents
+from store.released.loading import RELEASED, loader, upgrade
 from support.repos import git, notes
 from support.scripted import agent, call, script
 from support.stepping import make_due
 from support.waiting import event_types, until
 from support.yard import Yard, kill_commands
 from turnkeeper import Client, Settings
-from turnkeeper.store.db import schema
-from turnkeeper.store.db.database import Database
 from turnkeeper_workers.testing.stepper import Stepper
 
-RELEASED = Path(__file__).with_name("released")
 SCRIPTS = {
     "completed": script([call("é" * 700)]),
     "approval": script([call("counted", "count")], [call("done"), call("asked", "guarded")], [call("again", "count")]),
@@ -56,55 +51,6 @@ def test_what_a_release_stored_opens_whole_and_goes_on(dump, tmp_path, probe):
         assert runs["fork"].result(0) == "done"
 
 
-class Pinned:
-    """One run of a pinned store, on a worker that has only its agent. The probe notes just what the run does now."""
-
-    def __init__(self, run, stepper, probe, old_keys):
-        self.run, self.stepper, self.probe, self._old_keys = run, stepper, probe, old_keys
-
-    def go_on(self):
-        """Until the run stands still. A dead worker's turn is first waited for."""
-
-        def stands_still():
-            self.stepper.run()
-            return self.run.refresh().status not in ("queued", "running")
-
-        until(stands_still, "the run to stand still", timeout=30, pause=0.1)
-        return self.run
-
-    def finish(self):
-        """The output. A call that was started again has to have kept its idempotency key, and no other may have it."""
-        output = self.go_on().result(0)
-        for note in self.probe.notes("start"):
-            old = self._old_keys.get(note["run"], {})
-            assert [label for label, key in old.items() if key == note["key"]] == [note["label"]] * (
-                note["label"] in old
-            )
-        return output
-
-    @property
-    def requests(self):
-        return [note["label"] for note in self.probe.notes("request")]
-
-    @property
-    def shown(self):
-        """What each request showed the model."""
-        return [note["shown"] for note in self.probe.notes("request")]
-
-    @property
-    def calls(self):
-        return [note["label"] for note in self.probe.notes("start")]
-
-    @property
-    def retries(self):
-        return sorted((note["label"], note["retry"]) for note in self.probe.notes("start"))
-
-    def assert_used(self, requests, tool_calls, more_input=0):
-        usage = self.run.refresh().usage
-        assert (usage.requests, usage.tool_calls) == (requests, tool_calls)
-        assert (usage.input_tokens, usage.output_tokens) == (100 * requests + more_input, 10 * requests)
-
-
 @pytest.fixture(params=sorted(path.parent.name for path in RELEASED.glob("*/embedded")))
 def store(request, mode):
     return RELEASED / request.param / mode
@@ -116,40 +62,14 @@ def mode(request):
 
 
 @pytest.fixture
-def upgraded(request, store, mode, tmp_path):
-    """The settings of a pinned store that has been loaded and migrated."""
-
-    def read(name):
-        return (store / name).read_text(encoding="utf-8").replace(folders.PLACEHOLDER, str(tmp_path))
-
-    folders.unpack(read("files.json"), tmp_path)
-    home, servers = tmp_path / "home", {}
-    if mode == "embedded":
-        with closing(sqlite3.connect(home / "turnkeeper.db")) as connection:
-            connection.executescript(read("database.sql"))
-            connection.execute("PRAGMA journal_mode = WAL")  # As it was. A dump does not say.
-    else:
-        (postgres := request.getfixturevalue("postgres")).revive()
-        servers = {"database_url": postgres.new_database(), "redis_url": request.getfixturevalue("redis").url}
-        with psycopg.connect(servers["database_url"]) as connection:
-            connection.execute(read("database.sql"))
-    settings = Settings(home=home, lease_seconds=1, **servers)
-    with closing(Database(settings)) as database:
-        schema.migrate(database)
-    return settings
+def upgraded(request, store, tmp_path):
+    return upgrade(request, store, tmp_path)
 
 
 @pytest.fixture
-def pinned(store, upgraded, probe):
+def pinned(store, upgraded, probe, closing):
     probe.open(GATE)
-    with ExitStack() as stack:
-
-        def load(name, *more_agents):
-            [run] = stack.enter_context(Client(upgraded)).list(name=name)
-            stepper = stack.enter_context(closing(Stepper([AGENTS[each] for each in (name, *more_agents)], upgraded)))
-            return Pinned(run, stepper, probe, json.loads((store / "keys.json").read_bytes()))
-
-        yield load
+    return loader(store, upgraded, AGENTS, probe, closing)
 
 
 @pytest.mark.parametrize(("name", "status"), [("cut_off", "running"), ("taken_over", "queued")])

@@ -7,10 +7,24 @@ PLACEHOLDER = "/PINNED"
 """Stands for the test's folder, in the files and in the database."""
 REMOTES = "https://git.invalid/"
 PLANS = ("before_push", "after_push")
+TICKETS = "tickets"
 
 
 def url_of(plan):
     return f"{REMOTES}{plan}.git"
+
+
+def tickets_plan(*items):
+    script = 'echo "$TURNKEEPER_ITEM_KEY" | tee -a "$PROBE/shell.log" > "$TURNKEEPER_ITEM_KEY"'
+    stages = [{"agent": "scripted", "prompt": script}, {"approval": "Merge {item}?"}, {"merge": True}]
+    return {
+        "version": 1,
+        "name": TICKETS,
+        "merge_order": "ready",
+        "repos": {"app": {"url": url_of(TICKETS)}},
+        "agents": {"scripted": {"command": ["sh"]}},
+        "jobs": {"ticket": {"each": [*items], "stages": stages}},
+    }
 
 
 def git_environment(folder):

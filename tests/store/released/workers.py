@@ -7,18 +7,19 @@ import threading
 import traceback
 from pathlib import Path
 
-from turnkeeper_workers.git import landing
-
-from store.released.agents import AGENTS
-from store.released.folders import PLANS, url_of
+from store.released import agents, every_kind
+from store.released.folders import PLANS, TICKETS, tickets_plan, url_of
 from support.probe import Probe
 from support.repos import MERGE, Repo, agent, gate, git, note, plan
 from support.stepping import make_due
 from support.waiting import event_types, until
 from support.yard import Yard
 from turnkeeper import Client, Settings
+from turnkeeper.store.db import vault
+from turnkeeper_workers.coding.git import landing
 from turnkeeper_workers.testing.stepper import Stepper
 
+AGENTS = agents.AGENTS | every_kind.AGENTS
 BY = "someone"
 
 
@@ -44,8 +45,26 @@ class Worker:
         """After some whole turns, go on until the call `held` has started and the run has stored so many results."""
         run = self.start(name, turns)
         in_background(self.stepper.engine.take_turn, self._ticket(run))
+        self._until_started(run, held, "tool.finished", results)
+
+    def until_it_stands(self, run):
+        while run.refresh().status == "queued":
+            self.step(run)
+        return run
+
+    def until_held(self, run, event, results):
+        """Go on until the call "held" has started, and the run has stored so many results."""
+
+        def take_turns():
+            while True:
+                self.step(run)
+
+        in_background(take_turns)
+        self._until_started(run, "held", event, results)
+
+    def _until_started(self, run, held, event, results):
         until(lambda: (run.id, held) in [(each["run"], each["label"]) for each in Probe().notes("start")], held)
-        until(lambda: event_types(run).count("tool.finished") == results, f"the results of {name}")
+        until(lambda: event_types(run).count(event) == results, f"the results of {run.name}")
 
     def _ticket(self, run):
         def find():
@@ -99,19 +118,57 @@ def second(worker):
     worker.cut_off("validator_cut_off", 2, "validate held", results=2)
     worker.cut_off("compaction_cut_off", 1, "unfinished", results=2)
 
+    other_kinds(worker)
+
     yard = Yard(Settings())
-    yard.allow(*map(url_of, PLANS))
+    yard.allow(*map(url_of, (*PLANS, TICKETS)))
+    stop_among_tickets(yard)
     for name in PLANS:
         stop_in_mid_merge(yard, name)
     yard.until(lambda: not [*yard.settings.home.glob("spools/*")], "the spools to go")
 
 
-def stop_in_mid_merge(yard, name, land=landing.land):
-    """The branch moves while the agent works, so what lands is a merge commit."""
-    folder, stopped = Path(os.environ["PROBE"]), threading.Event()
+def other_kinds(worker):
+    """All that the encrypted store has: a plan's paths could not be moved inside it."""
+    start, vault.BIG = worker.client.start, len(every_kind.BIG)
+    for framework in every_kind.FRAMEWORKS:
+        worker.until_held(start(name := f"{framework}_cut_off", "Cut off", key=name), "tool.finished", 2)
+        worker.until_it_stands(start(name := f"{framework}_asking", "Ask", key=name))
+        in_the_thread = {"thread": framework, "tenant": "acme"}
+        worker.until_it_stands(start(name := f"{framework}_thread", "Plain", **in_the_thread))
+        worker.until_it_stands(start(name, "Ask", **in_the_thread))
+        start(name, "Next", key=name, **in_the_thread)
+
+    worker.until_held(looping := start("looping", input=[], key="looping"), "step.finished", 4)
+    until(lambda: "text.delta" in event_types(looping), "the draft")
+    publishing = worker.step(start("publishing", key="publishing"))
+    worker.until_it_stands(*worker.client.list(parent_id=publishing.id))
+    worker.until_it_stands(publishing)
+
+    worker.client.set_limit("group:closed", concurrency=0)
+    start("limited", "Plain", key="limited", groups=["closed"])
+    worker.stepper.dispatch()
+
+
+def with_a_remote(name):
+    folder = Path(os.environ["PROBE"])
     repo, remote = Repo(folder / "checkouts", name), folder / "remotes" / f"{name}.git"
     git(folder, "clone", "--bare", "--template=", repo.url, remote)
     git(remote, "remote", "remove", "origin")
+    return repo, remote
+
+
+def stop_among_tickets(yard):
+    """One has merged, and the other waits for an approval."""
+    with_a_remote(TICKETS)
+    run = yard.finish(yard.start(tickets_plan("a", "b"), key=TICKETS))
+    yard.job(run, "ticket-a").approve(by=BY)
+    yard.finish(run)
+
+
+def stop_in_mid_merge(yard, name, land=landing.land):
+    """The branch moves while the agent works, so what lands is a merge commit."""
+    (repo, remote), stopped = with_a_remote(name), threading.Event()
 
     def stop(*arguments):
         assert name == "before_push" or land(*arguments)
@@ -132,7 +189,7 @@ def stop_in_mid_merge(yard, name, land=landing.land):
 
 if __name__ == "__main__":
     try:
-        {"first": first, "second": second}[sys.argv[1]](Worker())
+        {each.__name__: each for each in (first, second, other_kinds)}[sys.argv[1]](Worker())
     except BaseException:
         traceback.print_exc()
         os._exit(1)  # An orderly exit would wait for the turns that are held.
