@@ -26,11 +26,11 @@ _STORED = """SELECT (SELECT sum(pg_column_size(body)) FROM turnkeeper_records)
 def main() -> None:
     with ExitStack() as stack:
         stack.enter_context(servers.provider())
-        agent, sides = import_module("scripted.pydantic_agent").agent, []
+        build_agent, sides = import_module("scripted.pydantic_agent").build_agent, []
         for keys in (None, new_key()):
             fleet = stack.enter_context(servers.fleet(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
             settings = Settings(**dict(fleet.settings) | {"encryption_keys": keys})
-            stepper = stack.enter_context(closing(Stepper([agent], settings, remember=True)))
+            stepper = stack.enter_context(closing(Stepper([build_agent()], settings, remember=True)))
             sides.append((fleet, stack.enter_context(Client(settings)), stepper))
         rounds = [[_cpu(client, stepper) for _, client, stepper in sides] for _ in range(_ROUNDS)]
         plain, encrypted = (fleet.database.query(_STORED)[0][0] for fleet, *_ in sides)

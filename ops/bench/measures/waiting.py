@@ -24,8 +24,8 @@ _SOURCE = "scripted.gated:agent"
 _SCRIPT = Script(2)
 _WAITING = "SELECT count(*) FROM turnkeeper_runs WHERE status = 'waiting'"
 _COPY = """
-INSERT INTO {table} SELECT copy.* FROM (SELECT row_to_json(t)::text AS body FROM {table} AS t WHERE {key} = '{run}')
-AS original, copies, json_populate_record(NULL::{table}, replace(original.body, '{run}', copies.id)::json) AS copy
+INSERT INTO {table} SELECT copy.* FROM {table} AS original, copies,
+json_populate_record(original, json_build_object('{key}', copies.id)) AS copy WHERE original.{key} = '{run}'
 """
 
 
