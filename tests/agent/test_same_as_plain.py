@@ -1,7 +1,6 @@
 """With nothing kept in memory between turns, and with a crash at any write, a run equals `agent.run()`."""
 
 import dataclasses
-import itertools
 from collections import Counter
 
 import pytest
@@ -11,8 +10,7 @@ from pydantic_ai.tool_manager import ToolManager
 
 from support.cases import CASES, from_calls, observing
 from support.comparing import durable, plain
-from turnkeeper.store.fleet import dispatch
-from turnkeeper_workers.engine.turn import Turn
+from support.stepping import losing_each_write
 from turnkeeper_workers.kinds.pydantic_ai import versions
 
 ALL = CASES | {f"CALLS {name}": from_calls(calls) for name, calls in CALLS.items()}
@@ -33,23 +31,14 @@ def test_a_stepped_run_equals_a_plain_one(name, remember, embedded_settings, tmp
 @pytest.mark.parametrize("name", ALL)
 def test_losing_the_turn_after_any_write_changes_nothing(name, embedded_settings, tmp_path, monkeypatch):
     expected = ALL[name](tmp_path)
-    outcome, save = plain(expected), Turn.save
-    for fatal in itertools.count(1):
-        writes = itertools.count(1)
+    outcome = plain(expected)
 
-        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
-            save(turn, changes)
-            if next(writes) == fatal:
-                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
-                turn._leases.check([turn.lease])
+    def play():
+        return (actual := ALL[name](tmp_path)), durable(actual, embedded_settings)
 
-        monkeypatch.setattr(Turn, "save", save_then_lose)
-        actual = ALL[name](tmp_path)
-
-        assert durable(actual, embedded_settings) == outcome, f"after write {fatal}"
+    for (actual, found), fatal in losing_each_write(monkeypatch, play):
+        assert found == outcome, f"after write {fatal}"
         assert (actual.sent, Counter(actual.effects)) == (expected.sent, Counter(expected.effects))
-        if next(writes) <= fatal:
-            break
 
 
 @pytest.mark.parametrize("name", SCENARIO_RUNS)

@@ -1,15 +1,13 @@
 """In every framework, a run sends, does and answers what a plain one does: also with a crash at any write."""
 
 import asyncio
-import itertools
 from dataclasses import dataclass, field
 
 import pytest
 from pydantic import BaseModel
 
 from support.scripted import call, model, script
-from turnkeeper.store.fleet import dispatch
-from turnkeeper_workers.engine.turn import Turn
+from support.stepping import losing_each_write
 
 
 class Report(BaseModel):
@@ -84,21 +82,11 @@ def test_a_run_equals_a_plain_one(framework, build, client, make_stepper, finish
 def test_losing_the_turn_after_each_write_changes_nothing(
     framework, build, client, make_stepper, finish, probe, monkeypatch, name
 ):
-    prompt, options, save = script(*SCENARIOS[name].turns), SCENARIOS[name].options, Turn.save
+    prompt, options = script(*SCENARIOS[name].turns), SCENARIOS[name].options
     answer = asyncio.run(framework.plain(build(**options), prompt))
     sent, starts = observed(probe)
     stepper = make_stepper(build(**options))
-    for fatal in itertools.count(1):
-        writes = itertools.count(1)
-
-        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
-            save(turn, changes)
-            if next(writes) == fatal:
-                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
-                turn._leases.check([turn.lease])
-
-        monkeypatch.setattr(Turn, "save", save_then_lose)
-        run = finish(stepper, client.start("agent", prompt))
+    for run, fatal in losing_each_write(monkeypatch, lambda: finish(stepper, client.start("agent", prompt))):
         sent_now, starts_now = observed(probe)
 
         assert (framework.answer(run.result(0)), sent_now, run.usage.requests) == (answer, sent, len(sent)), fatal
@@ -107,5 +95,3 @@ def test_losing_the_turn_after_each_write_changes_nothing(
         assert starts_now >= starts and (starts_now - starts).total() <= beside, fatal
         finished = [(it.data["turn"], it.data["call"]) for it in run.events() if it.type == "tool.finished"]
         assert len(finished) == len(set(finished)), fatal
-        if next(writes) <= fatal:
-            break

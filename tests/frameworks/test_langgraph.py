@@ -26,12 +26,12 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from support.frameworks.langgraph import chat_model
-from support.graphs import Log, builder, finish, forget, graph, losing_each_write, plain
+from support.graphs import Log, builder, finish, forget, graph, plain
 from support.probe import Probe
 from support.provider import chunks_of, completion, event_stream, serving
 from support.scripted import begin, call, model, script
 from support.scripted_server import named
-from support.stepping import in_background, take_over
+from support.stepping import in_background, losing_each_write, take_over
 from support.waiting import event_types, results, until
 from turnkeeper.store.db.tables import records
 from turnkeeper_workers import AgentConfig, crash_test, run_child, sleep, step

@@ -18,10 +18,11 @@ from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
 from support.frameworks.langgraph import chat_model
-from support.graphs import builder, finish, forget, graph, logs, losing_each_write, plain
+from support.graphs import builder, finish, forget, graph, logs, plain
 from support.probe import Probe
 from support.scripted import begin, call, script
 from support.scripted_server import named
+from support.stepping import losing_each_write
 from turnkeeper_workers import AgentConfig
 
 
@@ -149,9 +150,9 @@ def test_a_graph_equals_a_plain_run(client, make_stepper, probe, monkeypatch, na
         forget(probe)
         return finish(stepper, client.start("graph", input={"log": ["given"]}))
 
-    for run, was_lost in losing_each_write(monkeypatch, play):
+    for run, lost_at in losing_each_write(monkeypatch, play):
         assert run.result(0) == expected
-        assert probe.starts >= starts and (probe.starts - starts).total() <= (was_lost and name in IN_FLIGHT)
+        assert probe.starts >= starts and (probe.starts - starts).total() <= (lost_at and name in IN_FLIGHT)
         finished = [(it.data["turn"], it.data["step"]) for it in run.events() if it.type == "step.finished"]
         assert len(finished) == len(set(finished))
 
@@ -259,8 +260,8 @@ def test_an_agent_equals_a_plain_run(client, make_stepper, url, probe, monkeypat
         forget(probe)
         return finish(stepper, client.start("agent", script(*turns)))
 
-    for run, was_lost in losing_each_write(monkeypatch, play):
+    for run, lost_at in losing_each_write(monkeypatch, play):
         assert steady(run.result(0)) == expected
         assert [note["sent"] for note in probe.notes("request")] == sent
         assert (run.usage.requests, run.usage.input_tokens) == (len(sent), 10 * len(sent))
-        assert probe.starts >= starts and (probe.starts - starts).total() <= was_lost * (len(turns[0]) - 1)
+        assert probe.starts >= starts and (probe.starts - starts).total() <= bool(lost_at) * (len(turns[0]) - 1)

@@ -27,9 +27,8 @@ from pydantic_core import to_jsonable_python
 from support.frameworks import openai_agents
 from support.frameworks.openai_agents import Script, calls
 from support.provider import serving
-from turnkeeper.store.fleet import dispatch
+from support.stepping import losing_each_write
 from turnkeeper_workers import AgentConfig
-from turnkeeper_workers.engine.turn import Turn
 
 done, seen = [], []
 """What tools have done, which never repeats, and what hooks and guardrails have seen."""
@@ -300,23 +299,10 @@ def test_a_run_equals_a_plain_one_streamed_or_not(compare, case, api):
 
 @pytest.mark.parametrize("case", CASES)
 def test_losing_the_turn_after_each_write_repeats_only_hooks_and_guardrails(compare, case, monkeypatch):
-    (expected, run), save = compare(case, "responses"), Turn.save
-    for fatal in itertools.count(1):
-        writes = itertools.count(1)
-
-        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
-            save(turn, changes)
-            if next(writes) == fatal:
-                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
-                turn._leases.check([turn.lease])
-
-        monkeypatch.setattr(Turn, "save", save_then_lose)
-        found = run()
-
+    expected, run = compare(case, "responses")
+    for found, fatal in losing_each_write(monkeypatch, run):
         if (case, fatal) == (an_approval_inside_an_agent_as_a_tool, 2):
             # The call is in flight until its request for approval is stored, so the inner agent starts again.
             assert (found["sent"][-1], found["done"][1:3]) == (expected["sent"][-1], expected["done"][:2])
         else:
             assert found | {"seen": set(found["seen"])} == expected | {"seen": set(expected["seen"])}, fatal
-        if next(writes) <= fatal:
-            break

@@ -12,8 +12,6 @@ from pydantic_core import to_jsonable_python
 
 from support.scripted import begin
 from support.stepping import make_due
-from turnkeeper.store.fleet import dispatch
-from turnkeeper_workers.engine.turn import Turn
 
 
 class Log(TypedDict):
@@ -86,26 +84,6 @@ def answer_all(run):
         else:
             run.supply(answer_to(each.args["value"]), request=each.id)
     return asked
-
-
-def losing_each_write(monkeypatch, play):
-    """Yields what `play` returns when its turn is lost after its first write, its second, and so on, and then never."""
-    save = Turn.save
-    for fatal in itertools.count(1):
-        writes = itertools.count(1)
-
-        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
-            save(turn, changes)
-            if next(writes) == fatal:
-                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
-                turn._leases.check([turn.lease])
-
-        monkeypatch.setattr(Turn, "save", save_then_lose)
-        played = play()
-        was_lost = next(writes) > fatal
-        yield played, was_lost
-        if not was_lost:
-            return
 
 
 def forget(probe):

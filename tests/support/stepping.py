@@ -1,5 +1,6 @@
 """Helpers for tests that move the engine by hand."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from turnkeeper.store.db.columns import now
 from turnkeeper.store.db.tables import hook_calls
 from turnkeeper.store.fleet import dispatch
 from turnkeeper.store.turn import turns
+from turnkeeper_workers.engine.turn import Turn
 from turnkeeper_workers.steps.bridge import Bridge
 
 
@@ -27,6 +29,28 @@ def around_saves(monkeypatch, wrapper):
     """`wrapper(turn, changes)` is a generator. Each write in the middle of an agent's turn is made where it yields."""
     context = contextmanager(lambda bridge, changes: wrapper(bridge._turn, changes))
     monkeypatch.setattr(Bridge, "save", around(Bridge.save, context))
+
+
+def losing_each_write(monkeypatch, play):
+    """Yields what `play` returns when its turn is lost after its first write, its second, and so on, and then never.
+
+    With it comes the write's number, or 0 for never.
+    """
+    save = Turn.save
+    for fatal in itertools.count(1):
+        writes = itertools.count(1)
+
+        def save_then_lose(turn, changes, fatal=fatal, writes=writes):
+            save(turn, changes)
+            if next(writes) == fatal:
+                dispatch.take_over(turn._database, turn.run.id, turn.run.epoch)
+                turn._leases.check([turn.lease])
+
+        monkeypatch.setattr(Turn, "save", save_then_lose)
+        played = play()
+        yield played, (lost_at := fatal * (next(writes) > fatal))
+        if not lost_at:
+            return
 
 
 def make_due(stepper):
