@@ -41,7 +41,7 @@ class Carried:
     def store(self, value: Any, run_id: str, turn: int, records: dict[str, str]) -> dict[str, Any]:
         """The chain begins anew once it has outgrown its value, which keeps both the writes and the reads in bounds."""
         text, chain = dumps(value), self._chain
-        whole = dumps(["is", value])
+        whole = f'["is",{text}]'
         record = dumps(deltas.between(json.loads(self.text), json.loads(text))) if chain else whole
         if (
             not chain

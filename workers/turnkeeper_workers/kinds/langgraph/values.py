@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import reduce
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
@@ -31,6 +31,8 @@ from turnkeeper.errors import UnstorableValue
 from turnkeeper_workers.kinds.adapter import Unreadable
 from turnkeeper_workers.steps import errors
 
+_TEXT = frozenset({str})
+_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _COLLECTIONS: dict[str, Any] = {each.__name__: each for each in (tuple, set, frozenset)}
 _MAPPINGS: dict[str, Any] = {each.__name__: each for each in (OrderedDict, Counter, dict)}
 _SCALARS: dict[str, Any] = {each.__name__: each for each in (datetime, date, time, timedelta, Decimal, UUID, Path)}
@@ -47,7 +49,13 @@ def dump(value: Any, what: str) -> Any:
 
 
 def _dump(value: Any) -> Any:
+    """It goes over the whole conversation in each superstep, so the commonest cases come first."""
     match value:
+        case dict():
+            name = "dict" if type(value) is dict else _first_name(_MAPPINGS, value)
+            if name == "dict" and "$" not in value and _TEXT.issuperset(map(type, value)):
+                return {key: item if type(item) in _AS_THEY_ARE else _dump(item) for key, item in value.items()}
+            return {"$": name, "value": [[_dump(key), _dump(item)] for key, item in value.items()]}
         case Enum():
             return _instance("enum", value, value=value.value)
         case float() if not math.isfinite(value):
@@ -56,16 +64,11 @@ def _dump(value: Any) -> Any:
             return value
         case list():
             return [*map(_dump, value)]
-        case dict():
-            name = _first_name(_MAPPINGS, value)
-            if name == "dict" and all(type(key) is str and key != "$" for key in value):
-                return {key: _dump(item) for key, item in value.items()}
-            return {"$": name, "value": [[_dump(key), _dump(item)] for key, item in value.items()]}
         case BaseModel():
             private = {"private": value.__pydantic_private__} if value.__pydantic_private__ else {}
-            unset = [name for name in type(value).model_fields if name not in value.model_fields_set]
             if isinstance(value, BaseMessage):
                 return _instance("message", value, value=dict(value), **private)
+            unset = [name for name in type(value).model_fields if name not in value.model_fields_set]
             return _instance("model", value, value=dict(value), unset=unset, **private)
         case Send():
             return {"$": "send", "value": _dump([value.node, value.arg, value.timeout])}
@@ -95,12 +98,10 @@ def _dump(value: Any) -> Any:
 
 
 def load(data: Any) -> Any:
-    if isinstance(data, list):
-        return [*map(load, data)]
     if not isinstance(data, dict):
-        return data
+        return [*map(load, data)] if isinstance(data, list) else data
     if "$" not in data:
-        return {key: load(item) for key, item in data.items()}
+        return {key: item if type(item) in _AS_THEY_ARE else load(item) for key, item in data.items()}
     form, value = data["$"], load(data["value"])
     if "class" in data:
         return _load_instance(data, value)
@@ -158,10 +159,14 @@ def _first_name(shapes: dict[str, Any], value: Any) -> str | None:
 
 
 def _instance(form: str, instance: Any, **parts: Any) -> dict[str, Any]:
-    name = _name(type(instance))
-    if _find(name) is None:
+    return {"$": form, "class": _findable_name(type(instance))} | _dump(parts)  # type: ignore[no-any-return]
+
+
+@lru_cache(1000)
+def _findable_name(shape: type) -> str:
+    if _find(name := _name(shape)) is None:
         raise TypeError(f"another worker could not find the class {name}")
-    return {"$": form, "class": name, **{part: _dump(value) for part, value in parts.items()}}
+    return name
 
 
 def _load_instance(data: dict[str, Any], value: Any) -> Any:
@@ -169,7 +174,7 @@ def _load_instance(data: dict[str, Any], value: Any) -> Any:
     form = data["$"]
     if form in ("model", "message") and issubclass(shape, BaseModel):
         model = shape.model_construct(value.keys() - data.get("unset", ()), **value)
-        for name, private in load(data.get("private", {})).items():
+        for name, private in load(data["private"]).items() if "private" in data else ():
             setattr(model, name, private)
         return model
     if form == "enum" and issubclass(shape, Enum):
@@ -193,7 +198,9 @@ def _name(shape: type) -> str:
 def _find(name: str) -> type[Any] | None:
     """`vars` passes by a module's `__getattr__`, which may import. A generic model is in no module."""
     module, _, path = name.partition(":")
-    found = reduce(lambda it, part: getattr(it, "__dict__", {}).get(part), path.split("."), sys.modules.get(module))
+    found: object = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
     if isinstance(found, type):
         return found
     alike = [each for each in _subclasses(BaseModel) if _name(each) == name]
