@@ -89,7 +89,7 @@ class Feed:
 
     @contextmanager
     def following(self, run_id: str, woken: Signal) -> Iterator[Follower[Signal]]:
-        """Enter it before the first look. Whoever else sets `woken` ends a wait."""
+        """Changes count from now on. Whoever else sets `woken` ends a wait."""
         follower = Follower(self, run_id, woken)
         with self._changes.subscribed(run_id, follower.note_change):
             yield follower

@@ -57,24 +57,22 @@ class Reader:
         """It is time to wait."""
         self._database = database
         self._follow = follow
-        self._watching = False
+        self._outlasts_outages = False
 
     def page(self) -> list[Event]:
-        """The next events. For a follower, an outage after the first look only delays them."""
+        """The next events. For a follower, an outage after the first page only delays them."""
         try:
-            if self._follow and not self._watching:
+            tail = self._read()
+            if self._follow and not tail.is_watched:
                 with self._database.one_write() as connection:
                     runs.watch(connection, self.run_id)
-                self._watching = True
-            with self._database.connect() as connection:
-                [tail] = events.tails(connection, current_vault.get(), [(self.run_id, self.after)])
+                tail = self._read()  # Nobody was told of what came in between.
         except StoreUnavailable:
-            if not self._watching:
+            if not self._outlasts_outages:
                 raise
             self.has_caught_up = True
             return []
-        if tail is None:
-            raise RunNotFound(f"There is no run {self.run_id}.")
+        self._outlasts_outages = self._follow
         return self.take(tail)
 
     def take(self, tail: events.Tail) -> list[Event]:
@@ -83,6 +81,13 @@ class Reader:
         self.has_caught_up = self.after >= tail.last
         self.done = self.after >= tail.last and (tail.status.ended or not self._follow)
         return tail.events
+
+    def _read(self) -> events.Tail:
+        with self._database.connect() as connection:
+            [tail] = events.tails(connection, current_vault.get(), [(self.run_id, self.after)])
+        if tail is None:
+            raise RunNotFound(f"There is no run {self.run_id}.")
+        return tail
 
 
 def output_of(run: RunInfo, output_type: Any) -> Any:

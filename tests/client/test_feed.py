@@ -52,6 +52,7 @@ class Reads:
             until(lambda: len(begun) + len(feed._due) == followers, "each follower to be due")
         finally:
             self.go.set()
+            client.cancel_all(name="agent")  # Or a failure would leave the followers waiting.
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def reads(monkeypatch):
 
 
 def test_followers_of_both_clients_get_their_own_events_from_shared_statements(settings, client, reads):
-    runs, awaited = [client.start("agent", "Go") for _ in range(6)], AsyncClient(settings)
+    runs, awaited = [client.start("agent", "Go", stream=True) for _ in range(6)], AsyncClient(settings)
     shared = awaited._sync
 
     async def follow(run):
@@ -84,7 +85,7 @@ def test_followers_of_both_clients_get_their_own_events_from_shared_statements(s
 @contextmanager
 def beside_a_plain_run(client, reads):
     """Gives a run and its follower's future. Both runs are cancelled before the block, and read after it."""
-    runs = [client.start("agent", "Go") for _ in range(2)]
+    runs = [client.start("agent", "Go", stream=True) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool, reads.held(client, followers=2):
         following = [pool.submit(list, run.events(follow=True)) for run in runs]
         until(lambda: reads.own == 2, "the first looks")

@@ -13,6 +13,7 @@ from support.repos import SCRIPTED
 from support.scripted import call, script
 from support.stepping import in_background
 from support.waiting import results, until
+from turnkeeper import waiting
 from turnkeeper.store.db import schema
 from turnkeeper_ops.web import following
 
@@ -140,6 +141,24 @@ def test_a_stream_is_live_and_resumes_from_the_last_event_id(site, stepper):
         "next_cursor": "3",
     }
     assert api.get(f"{run}/events/stream", headers={"Last-Event-ID": str(len(events))}).status_code == 204
+
+
+@SQLITE
+def test_a_stream_misses_no_change_that_comes_just_after_its_first_page(site, monkeypatch):
+    def then_cancel(reader):
+        first = page(reader)
+        monkeypatch.setattr(waiting.Reader, "page", page)
+        with site.service.client._changes.subscribed(reader.run_id, lambda: told.append(True)):
+            site.client.cancel(reader.run_id)
+            until(lambda: told, "the notification to pass")
+        return first
+
+    api, page, told = site.api(), waiting.Reader.page, []
+    run = start(api)
+    monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", 3600)
+    monkeypatch.setattr(waiting.Reader, "page", then_cancel)
+    with api.stream("GET", f"{run}/events/stream") as stream:
+        assert received(stream.iter_lines())[-1]["type"] == "run.cancelled"
 
 
 @POSTGRESQL

@@ -10,11 +10,10 @@ from contextlib import suppress
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
-from turnkeeper import RunInfo, TurnkeeperError, following, waiting
+from turnkeeper import Event, RunInfo, TurnkeeperError, following, waiting
 from turnkeeper.async_client import next_page, until_woken, woken_by
 from turnkeeper.chat.chat import Reply
 from turnkeeper.chat.following import Stream
-from turnkeeper.store.run import runs
 from turnkeeper_ops.web.caller import Caller
 from turnkeeper_ops.web.refusals import Refusal
 
@@ -36,11 +35,10 @@ async def wait(caller: Caller, run_id: str, seconds: float) -> RunInfo:
 
 
 def events(caller: Caller, run_id: str, after: int) -> Response:
-    with caller.service.database.connect() as connection:
-        status, last = runs.progress(connection, run_id)
-    if status.ended and after >= last:
+    reader = waiting.Reader(caller.service.database, run_id, after, follow=True)
+    if not (first := reader.page()) and reader.done:
         return Response(status_code=204)  # The one answer at which an EventSource stops reconnecting.
-    return StreamingResponse(_events(caller, run_id, after), media_type="text/event-stream", headers=_UNBUFFERED)
+    return StreamingResponse(_events(caller, reader, first), media_type="text/event-stream", headers=_UNBUFFERED)
 
 
 def logs(caller: Caller, run_id: str, follow: bool) -> Response:
@@ -55,24 +53,28 @@ def chat(caller: Caller, events: Stream | str | None) -> Response:
     return StreamingResponse(allowed, status, headers)
 
 
-async def _events(caller: Caller, run_id: str, after: int) -> AsyncIterator[str]:
-    reader, welcome = waiting.Reader(caller.service.database, run_id, after, follow=True), _Welcome(caller)
+async def _events(caller: Caller, reader: waiting.Reader, first: list[Event]) -> AsyncIterator[str]:
+    welcome = _Welcome(caller)
     with (
         caller.service.until_stopped() as woken,
-        caller.client._feed.following(run_id, woken) as follower,
+        caller.client._feed.following(reader.run_id, woken) as follower,
         # The status has been sent, so a run that is erased meanwhile can only end the stream. A reconnect is told why.
         suppress(TurnkeeperError),
     ):
-        yield "retry: 1000\n\n"
+        follower.note_change()  # There may have been one since the first page.
+        yield "retry: 1000\n\n" + _as_text(caller, first)
         sent_at = time.monotonic()
         while not (reader.done or caller.service.stopping):
             page = await next_page(reader, follower)
             if not await welcome.lasts():
                 return
             if page or time.monotonic() - sent_at >= waiting.LOOK_AGAIN_SECONDS:
-                text = "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in caller.shown(page))
-                yield text or ": idle\n\n"  # Or a proxy would close the connection.
+                yield _as_text(caller, page) or ": idle\n\n"  # Or a proxy would close the connection.
                 sent_at = time.monotonic()
+
+
+def _as_text(caller: Caller, page: list[Event]) -> str:
+    return "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in caller.shown(page))
 
 
 async def _logs(caller: Caller, run_id: str, follow: bool) -> AsyncIterator[str]:

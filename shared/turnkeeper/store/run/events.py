@@ -27,16 +27,16 @@ _READ = (
 PAGE = 500
 # A subquery with a limit cannot be hashed, so a plan made for a small table does not go on to scan a large one.
 _TAILS = sa.text(f"""
-    SELECT given.place, run.status, run.seq, event.seq, event.type, event.at, event.data
+    SELECT given.place, run.status, run.seq, run.watched, event.seq, event.type, event.at, event.data
     FROM json_to_recordset(CAST(:wanted AS json)) AS given (place integer, id uuid, after bigint)
-    CROSS JOIN LATERAL (SELECT status, seq FROM turnkeeper_runs WHERE id = given.id LIMIT 1) AS run
+    CROSS JOIN LATERAL (SELECT status, seq, watched FROM turnkeeper_runs WHERE id = given.id LIMIT 1) AS run
     LEFT JOIN LATERAL (
         SELECT * FROM turnkeeper_events WHERE run_id = given.id AND seq > given.after ORDER BY seq LIMIT {PAGE}
     ) AS event ON true
     ORDER BY event.seq
 """).columns(at=Moment)
 _SQLITE_TAILS = sa.text(f"""
-    SELECT given.key, run.status, run.seq AS last, event.seq, event.type, event.at, event.data
+    SELECT given.key, run.status, run.seq AS last, run.watched, event.seq, event.type, event.at, event.data
     FROM json_each(:wanted) AS given
     CROSS JOIN turnkeeper_runs AS run ON run.id = replace(json_extract(given.value, '$.id'), '-', '')
     LEFT JOIN turnkeeper_events AS event ON event.run_id = run.id
@@ -50,6 +50,7 @@ class Tail(NamedTuple):
 
     status: Status
     last: int
+    is_watched: bool
     events: list[Event]
 
 
@@ -76,8 +77,8 @@ def tails(connection: sa.Connection, vault: Vault, wanted: Sequence[tuple[str, i
     given = dumps([{"place": place, "id": run_id, "after": after} for place, (run_id, after) in enumerate(wanted)])
     rows = connection.execute(_TAILS if is_postgresql(connection) else _SQLITE_TAILS, {"wanted": given}).all()
     found: list[Tail | None] = [None] * len(wanted)
-    for place, status, last, seq, type, at, stored in rows:
-        tail = found[place] = found[place] or Tail(Status(status), last, [])
+    for place, status, last, watched, seq, type, at, stored in rows:
+        tail = found[place] = found[place] or Tail(Status(status), last, bool(watched), [])
         if seq is not None:
             run_id = wanted[place][0]
             data = json.loads(vault.unpack("event", [run_id, seq], stored))
