@@ -136,4 +136,7 @@ def _collect_garbage_less_often() -> None:
     """At Python's defaults, the collector spends a tenth of a turn's CPU on objects that are there to stay."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    # The turns in flight during a young collection are then old, and only a full one frees them. Python puts that off
+    # until the old objects are a quarter more than the last full one found, so the frozen ones must not be counted.
+    gc.collect()
+    gc.set_threshold(20_000, 10, 1)
