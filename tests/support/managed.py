@@ -62,13 +62,13 @@ class Certificate:
 class PgBouncer(Server):
     """In transaction mode. With a certificate, it takes and makes only TLS connections."""
 
-    def __init__(self, postgres, certificate=None, size=3):
+    def __init__(self, postgres, certificate=None, size=3, settings=()):
         command = [needed("pgbouncer"), "pgbouncer.ini"]
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="turnkeeper-pooler-")), free_port()
         self._query = f"?sslmode=verify-full&sslrootcert={certificate.path}" if certificate else ""
         lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port} user=postgres", "[pgbouncer]"]
         lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = any"]
-        lines += ["pool_mode = transaction", f"default_pool_size = {size}", "server_round_robin = 1"]
+        lines += ["pool_mode = transaction", f"default_pool_size = {size}", "server_round_robin = 1", *settings]
         if certificate:
             lines += ["client_tls_sslmode = require", "server_tls_sslmode = require"]
             lines += [f"client_tls_cert_file = {certificate.path}", f"client_tls_key_file = {certificate.key}"]

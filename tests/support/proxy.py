@@ -13,10 +13,10 @@ _DROP_ALL = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))  # A
 
 class Proxy:
     def __init__(self, port, delay=0):
-        self._target, self._delay = port, delay
+        self._target, self.delay = port, delay
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._sockets, self.consumers, self._silenced = [], set(), set()
+        self._sockets, self.consumers, self._silenced = set(), set(), set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def silence_consumers(self):
@@ -24,30 +24,50 @@ class Proxy:
 
     def forget_connections(self):
         """As a firewall does: Linux drops their packets, and acknowledges none."""
-        self._silenced |= set(self._sockets)
-        for each in self._sockets:
-            each.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(_DROP_ALL)))
+        self._silenced |= (forgotten := set(self._sockets))
+        program = struct.pack("HP", 1, ctypes.addressof(_DROP_ALL))
+        for each in forgotten:
+            with contextlib.suppress(OSError):
+                each.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+
+    def close_forgotten(self):
+        _hang_up(*self._silenced)
 
     def close(self):
-        for each in [self._listener, *self._sockets]:
-            each.close()
+        _hang_up(self._listener, *self._sockets)
+        self._listener.close()
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                near, _ = self._listener.accept()
-                far = socket.create_connection(("127.0.0.1", self._target))
-                self._sockets += [near, far]
-                for source, sink in ((near, far), (far, near)):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._pump, args=[source, sink, near], daemon=True).start()
+                threading.Thread(target=self._carry, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _carry(self, near):
+        with contextlib.suppress(OSError), near, socket.create_connection(("127.0.0.1", self._target)) as far:
+            for each in (near, far):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._sockets |= {near, far}
+            (replies := threading.Thread(target=self._pump, args=[far, near, near], daemon=True)).start()
+            self._pump(near, far, near)
+            replies.join()
+            for kept in (self._sockets, self.consumers, self._silenced):
+                kept.difference_update({near, far})
 
     def _pump(self, source, sink, client):
-        with contextlib.suppress(OSError):
+        try:
             while data := source.recv(65536):
                 if b"BRPOP" in data:
                     self.consumers.add(client)
-                time.sleep(self._delay)
+                time.sleep(self.delay)
                 if client not in self._silenced:
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+        except OSError:
+            _hang_up(source, sink)
+
+
+def _hang_up(*sockets):
+    """Unlike `close`, this wakes a thread that is reading."""
+    for each in sockets:
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)

@@ -2,57 +2,58 @@
 
 import contextlib
 import json
-import secrets
 
 import psutil
 
+from support.repos import git
 from turnkeeper import WrongStatus
 
-_OPEN = """
-SELECT id::text, request FROM turnkeeper_runs, json_array_elements(waiting_for::json) AS request
-WHERE ended_at IS NULL AND status IN ('waiting', 'blocked') AND request ->> 'kind' IN ('approval', 'unsafe_call')
-"""
-_LOST_WORKERS = "SELECT data::json ->> 'worker' FROM turnkeeper_events WHERE run_id = %s AND type = 'run.recovered'"
+from .tail import Tail
+from .words import digest, new_token
+
+_RECOVERIES = "SELECT seq, data FROM turnkeeper_events WHERE run_id = %s AND type = 'run.recovered'"
 
 
 class Attendant:
     def __init__(self, rig):
-        self._rig, self._started, self._read = rig, set(), 0
+        self._rig, self._started, self._starts = rig, set(), Tail(rig.folder, "start")
 
-    def answer_all(self):
-        for run_id, request in self._rig.query(_OPEN):
-            with contextlib.suppress(WrongStatus):  # An answer whose reply was lost has got there after all.
-                self._answer(run_id, request)
+    def answer(self, requests):
+        for request in requests:
+            if request["kind"] in ("approval", "unsafe_call"):
+                with contextlib.suppress(WrongStatus):  # An answer whose reply was lost has got there after all.
+                    (self._answer_a_job if "commit" in request["args"] else self._answer_a_call)(request)
 
-    def _answer(self, run_id, request):
-        client, which = self._rig.client, {"request": request["id"], "by": "soak"}
-        if not (call := (request.get("args") or {}).get("call")):  # A job asks whether it may merge.
-            client.approve(run_id, **which)
-            return
-        where, token = {name: call[name] for name in ("label", "turn", "place")}, secrets.token_hex(6)
-        decision = self._decide(run_id, request["kind"], call)
+    def _answer_a_job(self, request):
+        shown = request["args"]
+        label = shown["job"].removeprefix("ticket-") if shown["job"].startswith("ticket-") else shown["job"]
+        lines = git(shown["workspace"], "show", f"{shown['commit']}:{label}").splitlines()
+        self._rig.log.note("merge approved", label, lines=lines)
+        self._rig.client.approve(request["run_id"], request=request["id"], by="soak")
+
+    def _answer_a_call(self, request):
+        run_id, which, token = request["run_id"], {"request": request["id"], "by": "soak"}, new_token()
+        call = json.loads(request["args"]["call"])
+        decision = self._settle(run_id, call) if request["kind"] == "unsafe_call" else call["verdict"]
+        if decision == "edit" and "prompt" in request:  # A question has no arguments to edit.
+            decision = "approve"
+        elif decision == "edit":
+            call |= {"edited": True}
+            which["args"] = {"call": json.dumps(call)}
+        where = {name: call[name] for name in ("label", "turn", "place")}
+        args = digest(call, request["args"].get("answers"))
         # Noted first, since the run may act on the answer before the reply is back.
-        self._rig.log.note("answer", **where, kind=request["kind"], decision=decision, token=token)
-        if decision == "approve":
-            client.approve(run_id, **which)
+        self._rig.log.note("answer", **where, kind=request["kind"], decision=decision, token=token, args=args)
+        if decision in ("approve", "edit"):
+            self._rig.client.approve(run_id, **which)
         else:
-            getattr(client, decision)(run_id, token, **which)
+            getattr(self._rig.client, decision)(run_id, f"result {token}", **which)
 
-    def _decide(self, run_id, kind, call):
-        if kind == "approval":
-            return "approve" if call["allowed"] else "deny"
+    def _settle(self, run_id, call):
         # A worker that is only frozen may yet start the call, so its absence from the log proves nothing.
-        lost = [int(worker.split(":")[-2]) for (worker,) in self._rig.query(_LOST_WORKERS, run_id)]
-        may_yet_start = any(map(psutil.pid_exists, lost))
-        if (call["label"], call["turn"], call["place"]) in self._starts():
+        events = (self._rig.read(data, "event", run_id, seq) for seq, data in self._rig.query(_RECOVERIES, run_id))
+        may_yet_start = any(psutil.pid_exists(int(event["worker"].split(":")[-2])) for event in events)
+        self._started.update((note["label"], note["turn"], note["place"]) for note in self._starts.news())
+        if (call["label"], call["turn"], call["place"]) in self._started:
             return "supply"
         return "deny" if may_yet_start else "approve"
-
-    def _starts(self):
-        with (self._rig.folder / "probe.log").open("rb") as log:
-            log.seek(self._read)
-            lines = log.read().split(b"\n")[:-1]
-        self._read += sum(len(line) + 1 for line in lines)
-        notes = (note for note in map(json.loads, lines) if note["what"] == "start")
-        self._started.update((note["label"], note["turn"], note["place"]) for note in notes)
-        return self._started

@@ -1,4 +1,4 @@
-"""Each fault, from its delivery to its repair. One that returns nothing was not delivered, and does not count."""
+"""Signals, lost messages and crashes, each from its delivery to its repair."""
 
 import json
 import time
@@ -9,32 +9,31 @@ import psutil
 from support.fleet import LEASE
 from support.waiting import until
 
-from .scripts import AGENT
-
 _RUNNING = "SELECT id FROM turnkeeper_runs WHERE status = 'running' AND worker LIKE %s"
+_CLAIMED_AFTER = f"{_RUNNING} AND published_at > to_timestamp(%s)"
 
 
 def sigterm(rig, name, chance):
-    if held := _turns_held(rig, name, patience=1):
+    if held := turns_held(rig, name, patience=1):
         rig.workers[name].kill("SIGTERM")
         rig.await_exit(name, 0)
-        rig.replace(name)
+        rig.start_workers([name])
         return {"turns": held}
     return None
 
 
 def sigkill(rig, name, chance):
-    if held := _turns_held(rig, name, patience=1):
+    if held := turns_held(rig, name, patience=1):
         rig.workers[name].kill("SIGKILL")
         rig.await_exit(name, -9)
-        rig.replace(name)
+        rig.start_workers([name])
         return {"turns": held}
     return None
 
 
 def sigstop(rig, name, chance):
     """Most freezes last until the worker's turns are taken over. The others end at about that time."""
-    if not (held := _turns_held(rig, name, patience=1)):
+    if not (held := turns_held(rig, name, patience=1)):
         return None
     pid, since, brief = rig.pid(name), time.time(), chance.random() < 0.25
     rig.workers[name].kill("SIGSTOP")
@@ -82,6 +81,11 @@ def restart_postgres(rig, _, chance):
     return _bring_back(rig.postgres, chance)
 
 
+def restart_pooler(rig, _, chance):
+    rig.pooler.kill()
+    return _bring_back(rig.pooler, chance)
+
+
 def cut_redis(rig, _, chance):
     if cut := sum(rig.redis.client.client_kill_filter(_type=kind, skipme=True) for kind in ("normal", "pubsub")):
         return {"connections": cut}
@@ -95,24 +99,9 @@ def cut_postgres(rig, _, chance):
     return None
 
 
-FAULTS = {
-    sigterm: ("worker", 4),
-    sigkill: ("worker", 4),
-    sigstop: ("worker", 4),
-    drop_message: ("redis", 4),
-    duplicate_message: ("redis", 4),
-    wipe_redis: ("redis", 2),
-    restart_redis: ("redis", 1),
-    cut_redis: ("redis", 2),
-    restart_postgres: ("postgres", 1),
-    cut_postgres: ("postgres", 3),
-}
-"""What each strikes, and its share of the storm."""
-
-
-def _turns_held(rig, name, patience):
+def turns_held(rig, name, patience, after=0):
     """A signal to an idle worker would prove little."""
-    return len(_within(patience, lambda: rig.finds(_RUNNING, f"%:{rig.pid(name)}:%"), pause=0.03))
+    return len(_within(patience, lambda: rig.finds(_CLAIMED_AFTER, f"%:{rig.pid(name)}:%", after), pause=0.03))
 
 
 def _within(seconds, condition, pause):
@@ -128,7 +117,7 @@ def _take_message(rig):
         "SELECT json_array_elements_text(queues::json) FROM turnkeeper_workers "
         "UNION SELECT 'turnkeeper.worker.' || id FROM turnkeeper_workers"
     )
-    taken = rig.redis.client.brpop([f"turnkeeper.agent.{AGENT}", *(queue for (queue,) in served)], timeout=1)
+    taken = served and rig.redis.client.brpop([queue for (queue,) in served], timeout=1)
     return taken and (taken[0].decode(), taken[1])
 
 
