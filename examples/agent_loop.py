@@ -1,7 +1,7 @@
 """An agent loop on a bare provider SDK, with no framework. Each turn is one task.
 
     turnkeeper run examples/agent_loop.py "How many words are in README.md?"
-    MODEL=gpt-5 OPENAI_API_KEY=... turnkeeper run examples/agent_loop.py "How many words are in README.md?"
+    MODEL=gpt-6.1-sol OPENAI_API_KEY=... turnkeeper run examples/agent_loop.py "How many words are in README.md?"
 
 The tool is real. The model is scripted unless MODEL names a real one.
 """

@@ -1,7 +1,7 @@
 """An ordinary Pydantic AI agent whose tools inspect a folder.
 
     turnkeeper run examples/auditor.py "Audit the folder ."
-    turnkeeper run examples/auditor.py "Audit the folder ." --model anthropic:claude-sonnet-4-5
+    turnkeeper run examples/auditor.py "Audit the folder ." --model anthropic:claude-sonnet-5-5
 
 The tools are real. The model is scripted unless --model names a real one, so no API key is needed.
 """

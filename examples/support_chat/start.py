@@ -1,7 +1,7 @@
 """A support chat in Django: python examples/support_chat/start.py [PORT]
 
 It builds the page with npm, and runs the site and a worker. Kill the worker in mid-answer, and it starts another.
-The model is scripted, unless HELPDESK_MODEL names a real one, such as openai:gpt-5.
+The model is scripted, unless HELPDESK_MODEL names a real one, such as openai:gpt-6.1-sol.
 """
 
 import os
