@@ -286,7 +286,7 @@ def _timeless(message: dict[str, Any]) -> Any:
 def _model(model: object) -> str | None:
     if model is not None and not isinstance(model, str):
         raise InvalidInput(
-            f'model must be a name such as "anthropic:claude-sonnet-4-5", not a {type(model).__name__}. '
+            f'model must be a name such as "anthropic:claude-sonnet-5-5", not a {type(model).__name__}. '
             "A model object cannot travel to a worker: give it to the Agent there."
         )
     return check_label("model", model)

@@ -90,6 +90,7 @@ def test_one_trace_runs_from_the_apps_start_through_two_workers_and_a_child(flee
         own[4],
     ]
     assert [turn_of(span) for span in spans.values() if span.name == "execute_tool fail"] == [childs]
+    assert {span.name for span in spans.values() if span.name.startswith("invoke_agent")} == {"invoke_agent scripted"}
     assert [span.name for span in spans.values() if span.failed and turn_of(span) in own] == []
     assert b"confidential" not in b"".join(collector.bodies)
 

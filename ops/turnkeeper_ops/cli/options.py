@@ -44,7 +44,7 @@ OnBusy = Annotated[
     typer.Option(metavar="queue|interrupt|reject", help="If the thread has a run under way. [default: queue]"),
 ]
 Files = Annotated[list[Path] | None, typer.Option("--file", help="An image or a file that goes with the text.")]
-Model = Annotated[str | None, typer.Option(help="Use this model, such as openai:gpt-5, in place of the agent's own.")]
+Model = Annotated[str | None, typer.Option(help="Use this model, as PROVIDER:NAME, in place of the agent's own.")]
 JsonInput = Annotated[str | None, typer.Option("--input", metavar="JSON", help="A workflow's input.")]
 Deps = Annotated[str | None, typer.Option(metavar="JSON", help="The run's deps.")]
 MaxTurns = Annotated[int | None, typer.Option(min=1, help="Fail after this many turns.")]

@@ -151,7 +151,7 @@ def describe(event: Event) -> str:
     match event.type:
         case "model.responded":
             tokens = _tokens(data["input_tokens"], data["output_tokens"])
-            return f"turn {data['turn']}: {data['model']} answered ({tokens})"
+            return f"turn {data['turn']}: {data['model'] or 'the model'} answered ({tokens})"
         case "tool.called":
             return f"  -> {data['tool']} {' '.join(data['args'].split())}"
         case "tool.finished":

@@ -151,7 +151,7 @@ class Engine:
     def _commit(self, turn: Turn, outcome: Outcome, publish: bool) -> Ticket | None:
         successor = self._commit_or_block(turn, outcome, publish)
         row = turn.run.latest.row
-        if row["status"] == Status.FAILED:
+        if row["status"] == Status.FAILED and not kinds.of(turn.run).has_process:  # Its parent judges a command.
             log_failure(turn.run.id, row["error"]["type"])
         elif row["status"] == Status.BLOCKED:
             _log(logging.ERROR if turn.refusal else logging.WARNING, turn.run.id, f"is blocked. {_see(turn.run.id)}")

@@ -32,7 +32,7 @@ class _WithoutContent(AbstractCapability[Any]):
             include_model_request_parameters=False,
             include_message_history=False,
         )
-        return Instrumentation(settings=settings)
+        return await Instrumentation(settings=settings).for_run(ctx)
 
 
 class _Parking(AbstractCapability[Any]):
