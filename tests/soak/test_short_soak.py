@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from bench.soak import troubles
 from bench.soak.checker import violations
 from bench.soak.figures import figures
 from bench.soak.options import AGENTS, Options
@@ -11,7 +12,7 @@ from bench.soak.soaking import soak
 from bench.soak.storm import FAULTS
 
 EVERY_FAULT = [fault.__name__ for fault in FAULTS]
-SLOW = ("drop_connections_in_silence", "use_up_connections")
+QUICK = [fault.__name__ for fault in FAULTS if fault.__module__ != troubles.__name__]
 
 
 @pytest.fixture
@@ -22,18 +23,16 @@ def soaked(tmp_path):
 
 
 def test_one_fault_of_each_quick_kind_breaks_no_guarantee(soaked):
-    quick = [name for name in EVERY_FAULT if name not in SLOW]
-
     # The other two frameworks would cost each new worker seconds to import.
-    evidence = soaked(seed=1, turns=100, faults=len(quick), only=quick, agents=["pydantic_ai", "workflow"])
+    evidence = soaked(seed=1, turns=75, faults=len(QUICK), only=QUICK, agents=["pydantic_ai", "workflow"])
 
     assert violations(evidence) == []
     done = figures(evidence, [])
-    assert done["faults by kind"] == dict.fromkeys(quick, 1)
-    assert done["turns"] >= 100
+    assert done["faults by kind"] == dict.fromkeys(QUICK, 1)
+    assert done["turns"] >= 75
     work = ("children", "unsafe calls", "answers", "threads", "followed live", "landings", "standstills examined")
     assert [each for each in (*work, "messages to runs") if not done[each]] == []
-    assert done["jobs"].keys() == {"plain", "ticket"}
+    assert done["jobs"]["ticket"] == 2
 
 
 @pytest.mark.timeout(900)

@@ -9,7 +9,7 @@ from .scripts import Scripts, family, start_options
 from .tail import Tail
 
 _CYCLE = 36
-_JOBS, _TICKETS, _THREADS = (0, 18), (4,), (3, 9, 15, 21, 27, 33)
+_TICKETS, _JOBS, _THREADS = (0,), (4, 22), (3, 9, 15, 21, 27, 33)
 """Their places in each cycle of orders. The others are agents."""
 
 
