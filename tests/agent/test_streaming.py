@@ -111,12 +111,14 @@ def test_the_first_text_waits_for_no_beat(client, stepper, probe, monkeypatch):
     assert [each["text"] for each in deltas(run)] == ["do", "ne"]
 
 
-@pytest.mark.parametrize(("streams", "beats"), [(1, 20), (20, 20), (40, 10), (100, 4), (1000, 4)])
-def test_streams_are_stored_together_and_less_often_the_more_there_are(streams, beats):
+@pytest.mark.parametrize(
+    ("streams", "write_seconds", "beats"), [(1, 0, 20), (20, 0.01, 20), (40, 0, 10), (1000, 0, 4), (1, 0.125, 2)]
+)
+def test_streams_are_stored_together_and_less_often_under_load(streams, write_seconds, beats):
     timers, sent, clock = [], [], 0
     pacer = streaming.Pacer(SimpleNamespace(call_later=lambda *timer: timers.append(timer)))
     for _ in range(streams):
-        pacer.start(SimpleNamespace(send=lambda: sent.append(clock) or clock < 0.999))
+        pacer.start(SimpleNamespace(send=lambda: sent.append(clock) or clock < 0.999, write_seconds=write_seconds))
     while timers:
         [(seconds, beat, *arguments)], timers[:] = timers, []
         clock += seconds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 _SHORTEST_SECONDS = 0.05
 _LONGEST_SECONDS = 0.25
 _SECONDS_A_DRAFT = 0.0025
+_WRITES_A_BEAT = 4
+_OVERLOADED_SECONDS = 2.0
 
 
 class Pacer:
@@ -35,7 +38,10 @@ class Pacer:
         self._loop.call_later(seconds - waited, self._beat, seconds)
 
     def _beat(self, waited: float) -> None:
-        if (seconds := min(len(self._drafts) * _SECONDS_A_DRAFT, _LONGEST_SECONDS)) > waited:
+        for_their_number = min(len(self._drafts) * _SECONDS_A_DRAFT, _LONGEST_SECONDS)
+        # Slow writes mean overload. To keep the beat then would slow the tokens, until each had a write of its own.
+        a_write = sum(draft.write_seconds for draft in self._drafts) / len(self._drafts)
+        if (seconds := max(for_their_number, min(a_write * _WRITES_A_BEAT, _OVERLOADED_SECONDS))) > waited:
             self._beat_after(seconds, waited)
             return
         self._drafts = [draft for draft in self._drafts if draft.send()]
@@ -48,6 +54,7 @@ class Draft:
 
     def __init__(self, steps: Steps, turn: int, step: str | None = None, *, is_a_response: bool = True) -> None:
         self.is_a_response = is_a_response
+        self.write_seconds = 0.0
         self._steps = steps
         self._loop = steps.bridge.loop
         self._whose: dict[str, Any] = {"turn": turn, "attempt": steps.turn.run.epoch} | ({"step": step} if step else {})
@@ -94,9 +101,15 @@ class Draft:
                 return False
             if self._sending is None or self._sending.done():
                 changes = self._rest()
-                self._sending = self._steps.bridge.ask(turn.save, changes) if changes.events else None
+                self._sending = (
+                    self._steps.bridge.ask(self._save, changes, time.monotonic()) if changes.events else None
+                )
             self._is_paced = self._sending is not None
             return self._is_paced
+
+    def _save(self, changes: Changes, asked_at: float) -> None:
+        self._steps.turn.save(changes)
+        self.write_seconds = time.monotonic() - asked_at
 
     def _rest(self) -> Changes:
         pieces = self._pieces[self._sent :]
