@@ -27,7 +27,12 @@ def crowd(client, name="scripted", each=1, step=0, **options):
         connection.execute(sa.update(tables.runs).filter_by(id=first.id).values(step=step))
         row = connection.execute(sa.select(tables.runs).filter_by(id=first.id)).mappings().one()
         copies = [
-            {**row, "id": new_id(), "tenant": f"t{n}", "lane": lane(row.queue, f"t{n}", 0, row.asked_subjects)}
+            {
+                **row,
+                "id": new_id(),
+                "tenant": f"t{n}",
+                "lane": lane(row.queue, f"t{n}", row.priority, row.asked_subjects),
+            }
             for n in [*range(TENANTS)] * each
         ]
         connection.execute(sa.insert(tables.runs), copies[1:])
@@ -43,6 +48,13 @@ def drain(client, stepper):
             update = sa.update(tables.runs).where(tables.runs.c.id.in_(ids)).values(ended)
             served += connection.scalars(update.returning(tables.runs.c.tenant))
     return served
+
+
+def next_run(client, stepper):
+    """It ends at once, which makes room for another."""
+    stepper.dispatch()
+    (run := client.get(stepper.tickets.popleft().run_id)).cancel()
+    return run
 
 
 def left_over(client):
@@ -163,27 +175,17 @@ def test_newcomers_that_never_stop_coming_starve_no_backlog(client, stepper):
             sa.update(tables.runs).filter_by(tenant="big").values(due_at=datetime(2020, 1, 1, tzinfo=UTC))
         )
 
-    served = []
-    while "big" not in served:
-        stepper.dispatch()
-        run = client.get(stepper.tickets.popleft().run_id)
-        served.append(run.tenant)
-        client.cancel(run.id)
-    assert len(served) < 20
+    assert "big" in (next_run(client, stepper).tenant for _ in range(20))
 
 
 def test_a_tenants_higher_priority_goes_first_among_many_tenants(client, stepper):
-    crowd(client, each=3)
+    for groups in ([], ["other"]):
+        crowd(client, each=2, priority=5, groups=groups)
     client.start("scripted", script(), tenant="small")
     for _ in range(10):
         client.start("scripted", script(), tenant="small", priority=1)
 
-    for _ in range(20):
-        stepper.dispatch()
-        if (run := client.get(stepper.tickets.popleft().run_id)).tenant == "small":
-            break
-        run.cancel()
-    assert (run.tenant, run.priority) == ("small", 1)
+    assert next(run for _ in range(20) if (run := next_run(client, stepper)).tenant == "small").priority == 1
 
 
 def test_an_erased_tenant_leaves_no_trace_in_the_backlog(client, stepper):
@@ -226,3 +228,43 @@ def test_no_run_is_forgotten_however_limits_and_controls_interleave(client, make
     while any(stepper.step() for stepper in steppers):
         pass
     assert (Counter(run.refresh().status for run in started), left_over(client)) == ({"completed": len(started)}, [])
+
+
+def test_a_tenants_agents_take_turns(client, make_stepper):
+    stepper = make_stepper(agent, OTHER)
+    client.set_limit("tenant:*", concurrency=1)
+    for name in ["scripted", "other"] * 12:
+        client.start(name, script(), tenant="acme")
+
+    names = []
+    for _ in range(30):
+        names.append(next_run(client, stepper).name)
+        client.start(names[-1], script(), tenant="acme")
+    assert set(names[5:]) == {"scripted", "other"}
+
+
+def test_lanes_stay_behind_a_limit_that_opens_while_their_queue_is_full(client, stepper):
+    client.set_limit("group:asked", rate="1/h")
+    crowd(client, groups=["asked"])
+    for _ in range(10):
+        client.start("scripted", script(), tenant="free")
+    stepper.dispatch()
+    client.set_limit("group:asked", rate="1/h")  # Its next turn is due at once.
+    stepper.tickets.clear()
+    stepper.dispatcher.missing_seconds = 60
+    for _ in range(3):
+        stepper.dispatcher.dispatch_once()
+
+    assert Counter(row.held_by for row in left_over(client) if hasattr(row, "held_by"))[""] == 1
+
+
+def test_a_run_leaves_a_full_limit_that_no_longer_applies_to_it(client, make_stepper):
+    client.set_limit("group:old", concurrency=1)
+    client.start("other", "Hi")
+    (busy := make_stepper(AgentConfig(OTHER, groups=["old"]))).dispatch()
+    run = client.start("scripted", script())
+    make_stepper(AgentConfig(agent, groups=["old"])).run()
+    assert (len(busy.tickets), run.refresh().status) == (1, "queued")
+
+    make_stepper().run()
+    assert run.result(0) == "done"

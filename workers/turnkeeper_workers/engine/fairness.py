@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -33,7 +34,7 @@ def choose(
 ) -> Choice:
     """Fill each queue's room: always from the tenant with the fewest runs in flight, and its highest priority first.
 
-    Between equals, the lanes' order decides.
+    Between equal tenants the lanes' order decides, and between a tenant's equal lanes, chance.
     """
     choice, heads, lanes = Choice(), dict[Lane, list[str]](), defaultdict[str, list[Lane]](list)
     for lane in subjects:
@@ -41,7 +42,7 @@ def choose(
     tenants = sorted((in_flight[tenant], place, tenant) for place, tenant in enumerate(lanes))
     while tenants:
         runs, place, tenant = heapq.heappop(tenants)
-        lane = max(own := lanes[tenant], key=lambda lane: lane.priority)
+        lane = max(own := lanes[tenant], key=lambda lane: (lane.priority, random.random()))
         own.remove(lane)
         if limiter.hold(subjects[lane]) is FREE:
             if lane not in heads and (room[lane.queue] > 0 or not choice.crowded):

@@ -49,8 +49,10 @@ class Pass:
         self._due: set[Gate] = set()
         self._filed: dict[Lane, str] = {}
         """The lanes that were read from the backlog, each with the subject that held it."""
+        self._long: set[Gate] = set()
+        """The gates whose pages were full."""
+        self._full: list[str] = []
         self._has_more = False
-        """A page was full."""
 
     def run(self, outlook: dispatch.Outlook, *, lightest: bool) -> None:
         arrivals = {} if self._only else outlook.arrivals
@@ -61,7 +63,7 @@ class Pass:
         subjects = self._subjects(lanes)
         # A gate may have come due since the outlook, and its lanes have waited longer than the arrivals.
         if self._files and (outlook.has_gate_due or outlook.next_gate is not None):
-            self._read_backlog(lanes, lightest)
+            self._read_backlog(lightest)
             subjects = self._subjects(self._filed) | subjects
         are_all_known = not (self._only or self._due or self._has_more)
 
@@ -73,7 +75,14 @@ class Pass:
             in_flight[load.tenant] += load.runs
             if not load.limited and self._limiter.applies(load.subjects):
                 dispatch.mark_limited(self._connection, load.subjects)
-        choice = choose(subjects, self._room, in_flight, self._limiter, heads)
+        # Beside a long backlog, an arrival is filed first: its tenant's higher priorities may not have been read.
+        choice = choose(
+            {it: subjects[it] for it in self._filed} if self._long else subjects,
+            self._room,
+            in_flight,
+            self._limiter,
+            heads,
+        )
         self._publish(choice, subjects)
         if self._files:
             self._file(choice, arrivals, subjects)
@@ -88,15 +97,14 @@ class Pass:
         self._limiter.learn(*found.values())
         return found
 
-    def _read_backlog(self, arrived: list[Lane], lightest: bool) -> None:
-        page = max(0, *self._room.values()) + _SPARE_LANES
-        self._due, self._filed = backlog.at_the_gates(
-            self._connection, self._me.queues, self._limiter.full(), page, lightest=lightest
-        )
-        self._has_more |= len(self._due) == backlog.GATES_A_PASS
-        if page in Counter((subject, lane.queue) for lane, subject in self._filed.items()).values():
-            self._has_more = True
-            self._filed |= backlog.above(self._connection, [*self._filed, *arrived], self._due, page)
+    def _read_backlog(self, lightest: bool) -> None:
+        page, queues, self._full = max(0, *self._room.values()) + _SPARE_LANES, self._me.queues, self._limiter.full()
+        self._due, self._filed = backlog.at_the_gates(self._connection, queues, self._full, page, lightest=lightest)
+        sizes = Counter((subject, lane.queue) for lane, subject in self._filed.items())
+        self._long = {gate for gate, size in sizes.items() if size == page}
+        self._has_more |= bool(self._long) or len(self._due) >= backlog.GATES_A_PASS
+        if self._long:
+            self._filed |= backlog.above(self._connection, self._filed, self._due)
 
     def _publish(self, choice: Choice, subjects: dict[Lane, list[str]]) -> None:
         self.crowded = choice.crowded
@@ -109,15 +117,19 @@ class Pass:
         sent, served = {ticket.run_id for ticket in self.tickets}, {lane.tenant for lane in choice.runs}
         left = {lane: rest for lane, ids in arrivals.items() if (rest := [each for each in ids if each not in sent])}
         has_filed = bool(left) and backlog.file(self._connection, left) > 0
-        holds = {lane: self._limiter.hold(subjects[lane]) for lane in (*self._filed, *left)}
+        holds = {lane: self._hold(lane, subjects[lane]) for lane in (*self._filed, *left)}
         moved = {lane for lane, subject in self._filed.items() if holds[lane].subject != subject}
         if changed := {
             lane: it for lane, it in holds.items() if lane in left or lane in moved or lane.tenant in served
         }:
             backlog.place(self._connection, changed, served, self._now)
-        # A gate that is due stays so, unless its lanes have a time to wait for.
+        # A gate that is due stays as it is, unless its lanes have a time to wait for, or all still wait for a slot.
+        still_full = {gate for gate in self._due if gate[0] in self._full} - {
+            (self._filed[it], it.queue) for it in moved
+        }
+        unchanged = self._due - still_full
         opening = {(hold.subject, lane.queue): hold.until for lane, hold in holds.items()}
-        if opening := {gate: at for gate, at in opening.items() if at > self._now or gate not in self._due}:
+        if opening := {gate: at for gate, at in opening.items() if at > self._now or gate not in unchanged}:
             backlog.set_gates(self._connection, opening)
         emptied = choice.emptied & holds.keys()
         staying = {(holds[lane].subject, lane.queue) for lane in holds.keys() - emptied}
@@ -126,6 +138,12 @@ class Pass:
         self._note(holds.values())
         if self._has_more and (has_filed or moved or emptied or opening or deserted):
             self.look_again = 0
+
+    def _hold(self, lane: Lane, subjects: list[str]) -> backlog.Hold:
+        """Many lanes under one limit stay behind its gate while that is open, or each turn would move them all."""
+        hold, before = self._limiter.hold(subjects), self._filed.get(lane, "")
+        stays = (before, lane.queue) in self._long and before in subjects and self._limiter.applies([before])
+        return backlog.Hold(before, self._now) if hold is FREE and stays else hold
 
     def _note(self, holds: Iterable[backlog.Hold]) -> None:
         waits = ((hold.until - self._now).total_seconds() or SLOT_SECONDS for hold in holds if hold is not FREE)

@@ -57,6 +57,12 @@ def _listed(name: str) -> sa.BindParameter[Any]:
     return sa.bindparam(name, expanding=True)
 
 
+def _unindexed(column: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
+    """A planner with no statistics would take this column's index, and go through a whole backlog."""
+    return column.concat(sa.literal_column("''", sa.Text))
+
+
+_OVERDUE = now(sa.literal_column("-60"))
 _NOW = sa.select(now())
 _OF_RUN = (runs.c.lane, runs.c.queue, runs.c.tenant, runs.c.priority, runs.c.asked_subjects)
 _OF_LANE = [lanes.c[name] for name in Lane._fields]
@@ -68,19 +74,12 @@ _FILE = (
     .where(
         runs.c.id.in_(
             sa.select(runs.c.id)
-            .where(ARRIVED, runs.c.id.in_(_listed("run_ids")), runs.c.lane.in_(_listed("lanes")))
+            .where(ARRIVED, runs.c.id.in_(_listed("run_ids")), _unindexed(runs.c.lane).in_(_listed("lanes")))
             .correlate(None)
             .with_for_update(key_share=True, skip_locked=True)
         )
     )
     .values(filed=True)
-)
-_ABOVE = (
-    sa.select(lanes.c.held_by, *_OF_LANE)
-    .where(lanes.c.tenant.in_(_listed("tenants")), lanes.c.priority > sa.bindparam("priority"))
-    .where(lanes.c.queue.in_(_listed("queues")), lanes.c.held_by.in_(_listed("subjects")))
-    .order_by(lanes.c.priority.desc())
-    .limit(sa.bindparam("limit"))
 )
 _IS_EMPTY = ~sa.exists().where(READY, runs.c.lane == lanes.c.id)
 _DROP_LANES = sa.delete(lanes).where(lanes.c.id.in_(_listed("lanes")), _IS_EMPTY)
@@ -133,8 +132,8 @@ def heads(connection: sa.Connection, lane: Lane, limit: int, only: Only | None) 
 def at_the_gates(
     connection: sa.Connection, queues: Sequence[str], full: Collection[str], limit: int, *, lightest: bool
 ) -> tuple[set[Gate], dict[Lane, str]]:
-    """The gates that are due, but for those of the `full` subjects, and the first lanes of each with its subject."""
-    given = {"queues": queues, "full": [*full], "limit": limit}
+    """The gates that are due, and their first lanes with each one's subject. `full` ones are read once a minute."""
+    given = {"queues": queues, "full": [*full], "limit": limit, "gates": len(queues) + GATES_A_PASS}
     rows = connection.execute(_first_lanes(connection.dialect.name, lightest), given).all()
     return {(row[0], row[1]) for row in rows}, {Lane.of(row): row[0] for row in rows if row.id}
 
@@ -144,24 +143,31 @@ def _first_lanes(dialect: str, lightest: bool) -> sa.Executable:
     def order(of: sa.FromClause) -> list[Any]:
         return [of.c.weight, of.c.served_at] if lightest else [of.c.served_at]
 
-    is_due = (gates.c.queue.in_(_listed("queues")), gates.c.opens_at <= now(), gates.c.subject.not_in(_listed("full")))
-    due = sa.select(gates).where(*is_due).order_by(gates.c.opens_at).limit(sa.literal_column(str(GATES_A_PASS)))
-    gate, behind = due.subquery(), lanes.alias()
+    due = sa.select(gates).where(gates.c.queue.in_(_listed("queues")), gates.c.opens_at <= now())
+    due = due.where(gates.c.subject.not_in(_listed("full")) | (gates.c.opens_at <= _OVERDUE))
+    gate, behind = due.order_by(gates.c.opens_at).limit(sa.bindparam("gates")).subquery(), lanes.alias()
     first = sa.select(behind.c.id).where(behind.c.queue == gate.c.queue, behind.c.held_by == gate.c.subject)
     first = first.order_by(*order(behind)).limit(sa.bindparam("limit")).correlate(gate)
     found = sa.select(gate.c.subject, gate.c.queue.label("gate_queue"), *_OF_LANE)
     return found.outerjoin_from(gate, lanes, among(dialect, lanes.c.id, first)).order_by(*order(lanes))
 
 
-def above(connection: sa.Connection, found: Collection[Lane], due: Collection[Gate], limit: int) -> dict[Lane, str]:
-    """The same tenants' lanes that may have a higher priority, behind the same gates."""
-    given = {
-        "tenants": [*{lane.tenant for lane in found}],
-        "priority": min(lane.priority for lane in found),
-        "subjects": [*{subject for subject, _ in due}],
-        "queues": [*{queue for _, queue in due}],
-    }
-    return {Lane.of(row): row.held_by for row in connection.execute(_ABOVE, given | {"limit": limit})}
+def above(connection: sa.Connection, found: Collection[Lane], due: Collection[Gate]) -> dict[Lane, str]:
+    """The same tenants' lanes that have a higher priority, behind the same gates."""
+    given = {"subjects": [*{subject for subject, _ in due}], "queues": [*{queue for _, queue in due}]}
+    rows = connection.execute(_higher_lanes(connection.dialect.name), given | {"lanes": [lane.id for lane in found]})
+    return {Lane.of(row): row.held_by for row in rows}
+
+
+@cache
+def _higher_lanes(dialect: str) -> sa.Executable:
+    found, higher = lanes.alias(), lanes.alias()
+    first = sa.select(higher.c.id).where(higher.c.tenant == found.c.tenant, higher.c.priority > found.c.priority)
+    first = first.where(_unindexed(higher.c.queue).in_(_listed("queues")))
+    first = first.where(_unindexed(higher.c.held_by).in_(_listed("subjects")))
+    first = first.order_by(higher.c.priority.desc()).limit(_WEIGHED).correlate(found)
+    query = sa.select(lanes.c.held_by, *_OF_LANE).join_from(found, lanes, among(dialect, lanes.c.id, first))
+    return query.where(found.c.id.in_(_listed("lanes")))
 
 
 def file(connection: sa.Connection, left: Arrivals) -> int:
@@ -224,7 +230,7 @@ def drop_empty(connection: sa.Connection, lane_ids: Collection[str], subjects: C
 
 
 def reopen(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> None:
-    connection.execute(sa.update(gates).where(gates.c.opens_at > now(), *conditions).values(opens_at=now()))
+    connection.execute(sa.update(gates).where(gates.c.opens_at > _OVERDUE, *conditions).values(opens_at=_OVERDUE))
 
 
 def reopen_for(connection: sa.Connection, subject: str) -> None:

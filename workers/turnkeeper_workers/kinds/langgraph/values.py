@@ -159,7 +159,8 @@ def _first_name(shapes: dict[str, Any], value: Any) -> str | None:
 
 
 def _instance(form: str, instance: Any, **parts: Any) -> dict[str, Any]:
-    return {"$": form, "class": _findable_name(type(instance))} | _dump(parts)  # type: ignore[no-any-return]
+    shape: Any = type(instance)
+    return {"$": form, "class": _findable_name(shape), **_dump(parts)}
 
 
 @lru_cache(1000)
