@@ -50,7 +50,7 @@ def standstill(*waits, status="waiting", reason="It waits.", seconds=1, **facts)
 
 
 def memory(*megabytes):
-    return [note("memory", 0, turns=1000 * n, bytes=size * 1e6) for n, size in enumerate(megabytes)]
+    return [note("memory", 0, turns=3000 * n, bytes=size * 1e6) for n, size in enumerate(megabytes)]
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import median
 
 MOST_GROWTH = 0.1
-FEWEST_TURNS_FOR_MEMORY = 2000
-"""Below this, a worker is still warming up."""
+FEWEST_TURNS_FOR_MEMORY = 8000
+"""A worker warms up for about 1,000 turns of its own, which have to be over early in the second quarter."""
 
 
 def wrong_merges(evidence):
@@ -42,13 +42,18 @@ def workers_cut_off(evidence):
 
 
 def memory_by_quarter(evidence):
-    """The steady worker's median resident bytes in each quarter of the turns, or nothing if there were too few."""
-    samples = evidence.of("memory")
-    if (turns := max((sample["turns"] for sample in samples), default=0)) < FEWEST_TURNS_FOR_MEMORY:
-        return []
-    return [median(each["bytes"] for each in samples if 4 * each["turns"] // (turns + 1) == n) for n in range(4)]
+    """The steady worker's median resident bytes in each quarter of the turns that has a sample."""
+    samples, turns = evidence.of("memory"), _turns_sampled(evidence)
+    quarters = ([each["bytes"] for each in samples if 4 * each["turns"] // (turns + 1) == n] for n in range(4))
+    return [median(sizes) for sizes in quarters if sizes]
 
 
 def memory_growth(evidence):
-    if (quarters := memory_by_quarter(evidence)) and quarters[3] > quarters[1] * (1 + MOST_GROWTH):
-        yield f"{quarters[1] / 1e6:.0f} MB in the second quarter, and {quarters[3] / 1e6:.0f} MB in the last"
+    if _turns_sampled(evidence) >= FEWEST_TURNS_FOR_MEMORY:
+        _, second, _, last = memory_by_quarter(evidence)
+        if last > second * (1 + MOST_GROWTH):
+            yield f"{second / 1e6:.0f} MB in the second quarter, and {last / 1e6:.0f} MB in the last"
+
+
+def _turns_sampled(evidence):
+    return max((sample["turns"] for sample in evidence.of("memory")), default=0)
