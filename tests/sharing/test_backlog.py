@@ -166,6 +166,18 @@ def test_behind_many_tenants_every_turn_of_a_newcomer_is_among_the_next_few(clie
     assert small.turns == 4 and passed_over <= 4 * 10
 
 
+def test_a_tenant_that_has_just_been_served_does_not_pass_for_a_newcomer(client, stepper):
+    crowd(client, each=2)
+    for _ in range(3):
+        stepper.dispatch()
+    small = client.start("scripted", script(), tenant="small")
+    stepper.dispatch()
+
+    with client._database.connect() as connection:
+        weights = dict(connection.execute(sa.select(tables.lanes.c.tenant, tables.lanes.c.weight)).all())
+    assert stepper.tickets and weights.pop(small.tenant) < min(weights.values())
+
+
 def test_newcomers_that_never_stop_coming_starve_no_backlog(client, stepper):
     crowd(client)
     for _ in range(20):

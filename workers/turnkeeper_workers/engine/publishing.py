@@ -114,7 +114,8 @@ class Pass:
         limits.set_paces(self._connection, self._limiter.new_paces)
 
     def _file(self, choice: Choice, arrivals: Arrivals, subjects: dict[Lane, list[str]]) -> None:
-        sent, served = {ticket.run_id for ticket in self.tickets}, {lane.tenant for lane in choice.runs}
+        sent = {ticket.run_id for ticket in self.tickets}
+        served = Counter(lane.tenant for lane, run_ids in choice.runs.items() for _ in run_ids)
         left = {lane: rest for lane, ids in arrivals.items() if (rest := [each for each in ids if each not in sent])}
         has_filed = bool(left) and backlog.file(self._connection, left) > 0
         holds = {lane: self._hold(lane, subjects[lane]) for lane in (*self._filed, *left)}

@@ -6,6 +6,7 @@ one. A gate says when to look at its lanes again. All three change only under `l
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -176,14 +177,15 @@ def file(connection: sa.Connection, left: Arrivals) -> int:
     return connection.execute(_FILE, given).rowcount
 
 
-def place(connection: sa.Connection, holds: Mapping[Lane, Hold], served: Collection[str], clock: datetime) -> None:
-    """Put each lane behind its gate. Those of the tenants that were `served` go to the back."""
+def place(connection: sa.Connection, holds: Mapping[Lane, Hold], served: Counter[str], clock: datetime) -> None:
+    """Put each lane behind its gate. Those of the tenants whose runs were `served` go to the back."""
     rows = [
         {
             "lane": lane.id,
             "its_tenant": lane.tenant,
             "gate": hold.subject,
             "at": clock if lane.tenant in served else None,
+            "sent": served[lane.tenant],
         }
         | {"queue": lane.queue, "priority": lane.priority, "asked_subjects": lane.asked_subjects}
         for lane, hold in holds.items()
@@ -193,16 +195,17 @@ def place(connection: sa.Connection, holds: Mapping[Lane, Hold], served: Collect
 
 @cache
 def _placing(dialect: str) -> sa.Executable:
-    """A lane's weight is a guess at the turns that its tenant still wants."""
+    """A lane's weight is a guess at the turns that its tenant still wants, with the runs that were just sent."""
     tenant, at = sa.bindparam("its_tenant", type_=sa.Text), sa.bindparam("at", type_=Moment)
     first = sa.select(runs.c.step, runs.c.due_at).where(*_IN_LANE).order_by(runs.c.due_at).limit(_WEIGHED).subquery()
     others = sa.select(lanes.c.id).where(lanes.c.tenant == tenant, lanes.c.id != _LANE).limit(_WEIGHED).subquery()
     own = sa.select(sa.func.coalesce(sa.func.sum(first.c.step + _WEIGHED), sa.literal_column("0"))).scalar_subquery()
+    besides = sa.select(sa.func.count()).select_from(others).scalar_subquery() + sa.bindparam("sent", type_=sa.Integer)
     new = insert(dialect, lanes).values(
         id=_LANE,
         tenant=tenant,
         held_by=sa.bindparam("gate"),
-        weight=own + sa.select(sa.func.count() * _WEIGHED).select_from(others).scalar_subquery(),
+        weight=own + besides * _WEIGHED,
         served_at=sa.func.coalesce(at, sa.select(sa.func.min(first.c.due_at)).scalar_subquery(), now()),
     )
     kept = {name: new.excluded[name] for name in ("held_by", "weight")}
