@@ -234,3 +234,12 @@ def test_a_slow_batch_does_not_count_against_a_tools_time(client, make_stepper, 
     make_stepper(AgentConfig(agent, tool_timeout=0.9)).run()
 
     assert run.result(0) == "done"
+
+
+def test_a_plan_that_is_made_for_a_young_store_scans_none_of_its_runs_or_records(client, stepper):
+    claims(client, stepper, 20)
+    nothing = dict.fromkeys(("runs", "records", "drop", "events"), "[]")
+    with stepper.database.connect() as connection:
+        plan = str(connection.exec_driver_sql(f"EXPLAIN {group_commit._STATEMENT}", nothing).all())
+
+    assert "turnkeeper_runs_pkey" in plan and "Seq Scan on turnkeeper_r" not in plan

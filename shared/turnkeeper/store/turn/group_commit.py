@@ -40,7 +40,8 @@ _JSON = {column.name for column in runs.c if isinstance(column.type, Json)}
 _PRIVATE = private_columns(runs)
 _TIMES = {column.name for column in runs.c if isinstance(column.type, Moment)}
 
-# A join by `= ANY` cannot be hashed, so a plan made for a small table does not go on to scan a large one.
+# A plan that is made for a small table must not go on to scan a large one. So the joins are by `= ANY`, which cannot be
+# hashed, and `num_nulls`, which passes every row, has the planner expect one write where it would expect a hundred.
 _STATEMENT = f"""
 WITH changed AS (
     UPDATE turnkeeper_runs AS run
@@ -54,7 +55,7 @@ WITH changed AS (
             AND NOT EXISTS (SELECT FROM turnkeeper_hooks WHERE queue = given.unless_hooked)
         FOR NO KEY UPDATE SKIP LOCKED
     ) AS unchanged
-    WHERE run.id = ANY (ARRAY[unchanged.id])
+    WHERE run.id = ANY (ARRAY[unchanged.id]) AND num_nulls(given.id) = 0
     RETURNING run.id, run.xmin, given.tell, CASE WHEN given.version IS NULL THEN to_json(run) END AS whole
 ), written AS (
     INSERT INTO turnkeeper_records (run_id, name, body)
