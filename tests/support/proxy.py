@@ -60,10 +60,33 @@ class Proxy:
                     self.consumers.add(client)
                 time.sleep(self.delay)
                 if client not in self._silenced:
-                    sink.sendall(data)
+                    self._deliver(data, sink)
             sink.shutdown(socket.SHUT_WR)
         except OSError:
             _hang_up(source, sink)
+
+    def _deliver(self, data, sink):
+        sink.sendall(data)
+
+
+class CuttingProxy(Proxy):
+    """Lets PostgreSQL say so many times that it is ready for a query. The next time, it hangs up after `last_words`."""
+
+    def __init__(self, port, replies, last_words):
+        super().__init__(port)
+        self._replies, self._last_words = replies, last_words
+
+    @property
+    def has_cut(self):
+        return self._replies < 0
+
+    def _deliver(self, data, sink):
+        before, ready, _ = data.partition(b"Z\0\0\0\x05")
+        self._replies -= bool(ready)
+        if ready and self._replies == -1:
+            sink.sendall(before + self._last_words)
+            raise ConnectionAbortedError
+        sink.sendall(data)
 
 
 def _hang_up(*sockets):

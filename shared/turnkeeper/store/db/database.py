@@ -25,6 +25,8 @@ _PASSING = (
     *("08", "40", "53", "55P03", "57", "58", _READ_ONLY),  # The connection, a deadlock, space, a lock, a shutdown, I/O.
     *(f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "NOMEM", "IOERR", "CANTOPEN", "PROTOCOL")),
 )
+_OF_THE_CONNECTION = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError)
+"""Errors that have no code, as they are not the server's. To Psycopg, a reply cut short is an internal error."""
 
 _open: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = ExitStack()
@@ -137,8 +139,7 @@ class Database:
                 f"The role in {self} lacks a privilege: {detail}. Either GRANT CREATE, USAGE ON SCHEMA public TO "
                 "the role, or run `turnkeeper migrate` as one that has that, and grant this one the use of its tables."
             )
-        # An error from the connection, and not from the server, has no code.
-        passes = code.startswith(_PASSING) if code else isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
+        passes = code.startswith(_PASSING) if code else isinstance(error, _OF_THE_CONNECTION)
         if passes or getattr(error, "connection_invalidated", False):
             return StoreUnavailable(f"The database at {self} is unavailable: {detail}")
         return StoreRefused(f"The database at {self} has refused a statement: {detail}")
