@@ -249,4 +249,8 @@ def test_plans_that_were_lost_before_and_after_the_push_land_one_merge_each(requ
             assert git(remote, "reflog", "--format=%gs", "trunk") == "push"
             assert (event_types(job).count("merge.landed"), runs[name].usage.attempts) == (1, 1)
         assert notes() == [], "neither the agent nor the repository's test has run again"
+        for tickets in yard.client.list(name=folders.TICKETS):  # Its open ticket has a workspace too.
+            yard.allow(folders.url_of(folders.TICKETS))
+            tickets.cancel()
+            yard.finish(tickets)
         yard.assert_is_tidy()
