@@ -4,6 +4,7 @@ Each framework's real OpenAI client asks a scripted server. The plain run is the
 """
 
 import asyncio
+import gc
 import statistics
 import tempfile
 import time
@@ -37,6 +38,7 @@ def main() -> None:
             for size in (10, 1000):
                 figures = " | ".join(f"{each:.1f}" for each in _measure(fleet, name, url, size))
                 print(f"| {name} | {size:,} | {figures} |", flush=True)
+                gc.collect()  # An OpenAI client that is collected later would close itself on the next measure's loop.
 
 
 def _measure(fleet: servers.Fleet, name: str, url: str, size: int) -> list[float]:
