@@ -103,8 +103,8 @@ def _has_no_colon(key: Any, value: Any) -> bool:
 
 
 def _starts_with_a_bang(node: yaml.Node) -> bool:
-    mark = node.start_mark
-    return bool(mark.buffer and mark.buffer[mark.pointer] == "!" and not mark.buffer.startswith("!!", mark.pointer))
+    text, start = node.start_mark.buffer or "", node.start_mark.pointer
+    return text.startswith("!", start) and not text.startswith("!!", start)
 
 
 def _advice(error: yaml.MarkedYAMLError) -> str:
