@@ -192,12 +192,27 @@ def test_newcomers_that_never_stop_coming_starve_no_backlog(client, stepper):
 
 def test_a_tenants_higher_priority_goes_first_among_many_tenants(client, stepper):
     for groups in ([], ["other"]):
-        crowd(client, each=2, priority=5, groups=groups)
-    client.start("scripted", script(), tenant="small")
+        crowd(client, each=2, step=5, priority=5, groups=groups)
+    client.start("scripted", script(), tenant="small")  # Lighter than the crowd, in whichever order lanes are weighed.
     for _ in range(10):
         client.start("scripted", script(), tenant="small", priority=1)
 
     assert next(run for _ in range(20) if (run := next_run(client, stepper)).tenant == "small").priority == 1
+
+
+@pytest.mark.parametrize("settings", ["embedded"], indirect=True)  # Its clock ticks in milliseconds.
+def test_runs_that_start_within_one_tick_of_the_clock_keep_their_order(client, stepper):
+    started = [client.start("scripted", script()).id for _ in range(12)]
+    with stepper.database.transaction() as connection:
+        for each in started:
+            connection.execute(
+                sa.update(tables.runs).filter_by(id=each).values(due_at=datetime(2020, 1, 1, tzinfo=UTC))
+            )
+
+    stepper.dispatch()
+
+    sent = {ticket.run_id for ticket in stepper.tickets}
+    assert 0 < len(sent) < len(started) and sent == {*started[: len(sent)]}
 
 
 def test_an_erased_tenant_leaves_no_trace_in_the_backlog(client, stepper):

@@ -110,7 +110,8 @@ _ARRIVALS = newest_arrivals(ARRIVALS_A_PASS)
 
 def by_lane(rows: Sequence[sa.Row[Any]]) -> Arrivals:
     found: Arrivals = {}
-    for row in sorted(rows, key=lambda row: row.due_at):
+    oldest_first = reversed(rows)  # Within one tick of the clock, runs have no order but this.
+    for row in sorted(oldest_first, key=lambda row: row.due_at):
         found.setdefault(Lane.of(row), []).append(row.id)
     return found
 
