@@ -204,10 +204,7 @@ def test_a_tenants_higher_priority_goes_first_among_many_tenants(client, stepper
 def test_runs_that_start_within_one_tick_of_the_clock_keep_their_order(client, stepper):
     started = [client.start("scripted", script()).id for _ in range(12)]
     with stepper.database.transaction() as connection:
-        for each in started:
-            connection.execute(
-                sa.update(tables.runs).filter_by(id=each).values(due_at=datetime(2020, 1, 1, tzinfo=UTC))
-            )
+        connection.execute(sa.update(tables.runs).values(due_at=datetime(2020, 1, 1, tzinfo=UTC)))
 
     stepper.dispatch()
 
