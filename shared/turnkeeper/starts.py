@@ -60,9 +60,13 @@ class StartOptions(TypedDict, total=False):
 
 
 def new_id() -> str:
-    """A version 7 UUID. Ids that grow with time keep the live part of every index small."""
-    random = int.from_bytes(os.urandom(10))
-    return str(uuid.UUID(int=time.time_ns() // 10**6 << 80 | 0x7 << 76 | random >> 68 << 64 | 2 << 62 | random % 2**62))
+    """A version 7 UUID. Ids that grow with time keep the live part of every index small.
+
+    It has the fraction of its millisecond too, since lists put runs that were stored at once in the order of their ids.
+    """
+    milliseconds, fraction = divmod(time.time_ns() * 2**12 // 10**6, 2**12)
+    random = int.from_bytes(os.urandom(8)) >> 2
+    return str(uuid.UUID(int=milliseconds << 80 | 0x7 << 76 | fraction << 64 | 2 << 62 | random))
 
 
 def parse_id(run_id: object) -> str:
